@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+VIEW := build/view
+
+.PHONY: run test lint bench
+
+run: .venv/.base
+	$(BIN)/tidegraph example build/example.csv
+	$(BIN)/tidegraph run build/example.csv --graph bipartite
+
+test: lint
+	@command -v chromium >/dev/null || echo "No chromium on PATH: the browser tests will be skipped."
+	$(BIN)/pytest
+
+# mypy and import-linter cannot follow the package mapping, so they read the source through links.
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p $(VIEW)/tidegraph && find $(VIEW)/tidegraph -type l -delete
+	for part in tidegraph/* flows tasks pipelines storage; do ln -s ../../../$$part $(VIEW)/tidegraph/; done
+	cd $(VIEW) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p tidegraph
+	cd $(VIEW) && ../../$(BIN)/lint-imports --config ../../pyproject.toml
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(or $(DATA),$(error Name the folder of logs: make bench DATA=path)) $(ONLY)
+
+.venv/.base: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.base
+	$(PIP) --editable ".[$*]"
+	touch $@

@@ -1,0 +1,1 @@
+"""The computation, free of Prefect and MLflow."""

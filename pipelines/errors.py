@@ -1,0 +1,13 @@
+"""Errors that users can fix. The command line prints their message and exits with 2."""
+
+
+class TidegraphError(ValueError):
+    """The message names the cause and the fix."""
+
+
+class InputError(TidegraphError):
+    """A log, a label file, a saved model or an argument cannot be used as it is."""
+
+
+class SettingsError(TidegraphError):
+    """A setting is unknown, or its value is not allowed."""

@@ -1,0 +1,48 @@
+"""A validated log in the user's own ids: what ingest makes and everything else starts from."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+from .clock import Clock
+
+GraphKind = Literal["directed", "undirected", "bipartite"]
+
+
+@dataclass(frozen=True)
+class Events:
+    """`table` is in order of time, and of arrival within one time. Its columns are:
+
+    - `source`, `target` (string) and `time` (int64 ticks of `clock`);
+    - `kind` (string), where the log names one;
+    - `features` (fixed-size list of float32, in the order of `feature_names`), where the log names any;
+    - `goal` (bool), where only some rows are to be predicted;
+    - whatever `where` and `goal` conditions need of the log's own columns.
+
+    `nodes` is the optional node table: `node`, `side` (`source` or `target` in a bipartite log, otherwise
+    `node`), and optionally `name` and `features`.
+    """
+
+    table: pa.Table
+    graph: GraphKind
+    clock: Clock
+    feature_names: tuple[str, ...] = ()
+    nodes: pa.Table | None = None
+    where: str | None = None  # the conditions already applied to `table`
+    goal: str | None = None
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, table=self.table[rows])
+
+    def __repr__(self) -> str:
+        return f"Events({len(self):,} {self.graph} events)"
+
+    def split(self, time: Any) -> tuple[Self, Self]:
+        """The events before `time`, and those at or after it."""
+        cut = int(np.searchsorted(self.table["time"].to_numpy(), self.clock.ticks(time)))
+        return self[:cut], self[cut:]

@@ -1,0 +1,1 @@
+"""The workspace: the event store, published tables, MLflow tracking and the registry."""

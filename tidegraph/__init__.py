@@ -1,0 +1,1 @@
+"""Next-link recommendations and clusters from raw interaction logs."""
