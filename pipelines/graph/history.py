@@ -1,0 +1,92 @@
+"""Everything a model has observed: events, ids and node features."""
+
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+from safetensors.numpy import load_file, save_file
+
+from .arrays import with_room
+from .log import EventLog
+from .neighbours import NeighbourIndex
+from .vocabulary import TARGET, Vocabulary
+
+NEVER = np.iinfo(np.int64).max
+
+
+class History:
+    """Grows at its end only. Every question names a position and is answered from the events before it."""
+
+    def __init__(self, log: EventLog, nodes: Vocabulary, node_features: np.ndarray) -> None:
+        self.nodes = nodes
+        self.node_features = node_features  # scaled; zero, the mean, for a node that has none
+        self.log = self._room = log[:0]
+        self._first_event = np.empty(0, np.int64)
+        self._index = NeighbourIndex()
+        self.append(log)
+
+    def __len__(self) -> int:
+        return len(self.log)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "History":
+        return self.with_log(self.log)
+
+    def with_log(self, log: EventLog) -> "History":
+        """A separate history of other events among the same nodes."""
+        return History(log, deepcopy(self.nodes), self.node_features.copy())
+
+    def append(self, events: EventLog) -> None:
+        """Add events no earlier than the newest, among nodes already in the vocabulary."""
+        start, stop = len(self), len(self) + len(events)
+        self._room = EventLog(**{name: with_room(column, stop) for name, column in vars(self._room).items()})
+        for name, column in vars(self._room).items():
+            column[start:stop] = getattr(events, name)
+        self.log = self._room[:stop]
+        self.node_features = with_room(self.node_features, len(self.nodes))
+        self._first_event = with_room(self._first_event, len(self.nodes), NEVER)
+        np.minimum.at(self._first_event, events.slot_nodes, np.arange(2 * start, 2 * stop) // 2)
+        self._index.reserve(2 * stop, len(self.nodes))
+
+    def known(self, position: int) -> np.ndarray:
+        """The nodes with an event before the position."""
+        return np.flatnonzero(self._first_event < position).astype(np.int32)
+
+    def is_known(self, nodes: Any, positions: Any) -> Any:
+        return self._first_event[nodes] < positions
+
+    def known_sources(self, position: int) -> np.ndarray:
+        nodes = self.known(position)
+        return nodes[self.nodes.sides[nodes] != TARGET]
+
+    def known_targets(self, position: int) -> np.ndarray:
+        nodes = self.known(position)
+        return nodes[self.nodes.sides[nodes] == self.nodes.side(TARGET)]
+
+    def latest(self, nodes: np.ndarray, positions: Any, count: int) -> np.ndarray:
+        """[nodes, count]: each node's slots before its position, newest first, padded with -1."""
+        positions = np.full(len(nodes), positions, np.int64)
+        return self._index.latest(self.log.slot_nodes, nodes.astype(np.int32), positions, count)
+
+    def slots_of(self, node: int, position: int) -> np.ndarray:
+        """All of one node's slots before the position, newest first."""
+        self.latest(np.array([node]), position, 0)
+        return self.latest(np.array([node]), position, self._index.degree(node))[0]
+
+    def partners_of(self, node: int, position: int, undirected: bool) -> np.ndarray:
+        """The target of each event the node started, newest first. Undirected, either end starts it."""
+        slots = self.slots_of(node, position)
+        return self.log.slot_nodes[(slots if undirected else slots[slots % 2 == 0]) ^ 1]
+
+    def save(self, folder: Path) -> None:
+        arrays = vars(self.log) | {"node_features": self.node_features[: len(self.nodes)]}
+        save_file(arrays, folder / "history.safetensors")
+        pq.write_table(self.nodes.to_table(), folder / "nodes.parquet")
+
+    @classmethod
+    def load(cls, folder: Path, bipartite: bool) -> "History":
+        arrays = load_file(folder / "history.safetensors")
+        node_features = arrays.pop("node_features")
+        nodes = Vocabulary.from_table(pq.ParquetFile(folder / "nodes.parquet").read(), bipartite)
+        return cls(EventLog(**arrays), nodes, node_features)

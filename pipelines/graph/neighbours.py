@@ -1,0 +1,68 @@
+"""The neighbour index: any node's latest events before any position."""
+
+import numpy as np
+from numba import njit
+
+from .arrays import with_room
+
+NO_SLOT = -1
+
+
+class NeighbourIndex:
+    """Each node's slots form a list from its newest back, as of a cursor that moves either way.
+
+    A query costs its answer plus the distance the cursor moves, so ask in order of position.
+    """
+
+    def __init__(self) -> None:
+        self._earlier = np.empty(0, np.int64)  # by slot: the same node's slot before it
+        self._newest = np.empty(0, np.int64)  # by node
+        self._degree = np.empty(0, np.int64)  # by node
+        self._cursor = 0
+
+    def reserve(self, slots: int, nodes: int) -> None:
+        self._earlier = with_room(self._earlier, slots)
+        self._newest = with_room(self._newest, nodes, NO_SLOT)
+        self._degree = with_room(self._degree, nodes)
+
+    def latest(
+        self, slot_nodes: np.ndarray, nodes: np.ndarray, positions: np.ndarray, count: int
+    ) -> np.ndarray:
+        slots = np.full((len(nodes), count), NO_SLOT)
+        self._cursor = _latest(
+            slot_nodes, self._earlier, self._newest, self._degree, self._cursor, nodes, positions, slots
+        )
+        return slots
+
+    def degree(self, node: int) -> int:
+        """The node's slots before the position last asked about."""
+        return int(self._degree[node])
+
+
+@njit(cache=True, nogil=True)
+def _latest(
+    slot_nodes: np.ndarray,
+    earlier: np.ndarray,
+    newest: np.ndarray,
+    degree: np.ndarray,
+    cursor: int,
+    nodes: np.ndarray,
+    positions: np.ndarray,
+    slots: np.ndarray,
+) -> int:
+    for query in range(len(nodes)):
+        while cursor < 2 * positions[query]:
+            node = slot_nodes[cursor]
+            earlier[cursor], newest[node] = newest[node], cursor
+            degree[node] += 1
+            cursor += 1
+        while cursor > 2 * positions[query]:
+            cursor -= 1
+            node = slot_nodes[cursor]
+            newest[node] = earlier[cursor]
+            degree[node] -= 1
+        slot = newest[nodes[query]]
+        for column in range(min(slots.shape[1], degree[nodes[query]])):
+            slots[query, column] = slot
+            slot = earlier[slot]
+    return cursor

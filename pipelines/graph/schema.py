@@ -1,0 +1,60 @@
+"""What a model is told about a log. Every figure comes from its training events."""
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from ..clock import Clock
+from ..events import GraphKind
+
+
+class Scaler(BaseModel):
+    """Standardises columns, then tames outliers with asinh."""
+
+    model_config = ConfigDict(frozen=True)
+
+    mean: tuple[float, ...] = ()
+    deviation: tuple[float, ...] = ()
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> "Scaler":
+        if not len(values):
+            values = np.zeros((1, values.shape[1]))
+        deviation = values.std(0, dtype=np.float64)
+        return cls(
+            mean=values.mean(0, dtype=np.float64).tolist(), deviation=(deviation + (deviation == 0)).tolist()
+        )
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.arcsinh((values - np.array(self.mean)) / np.array(self.deviation)).astype(np.float32)
+
+    @property
+    def width(self) -> int:
+        return len(self.mean)
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    graph: GraphKind
+    clock: Clock
+    trained_nodes: int  # nodes numbered below this, UNKNOWN aside, have a training event
+    trained_until: int  # the time of the last event used to train or to stop early
+    span: int  # ticks from the first training event to the last
+    gap: int  # the typical ticks between two events of one node
+    step: int  # the typical ticks between two distinct times
+    kinds: tuple[str, ...] = ()
+    feature_names: tuple[str, ...] = ()
+    event_scaler: Scaler = Scaler()
+    node_scaler: Scaler = Scaler()
+
+    @property
+    def undirected(self) -> bool:
+        return self.graph == "undirected"
+
+    @property
+    def bipartite(self) -> bool:
+        return self.graph == "bipartite"
+
+    def elapsed(self, ticks: np.ndarray) -> np.ndarray:
+        """Durations on a log scale that is free of the log's unit: ln(1 + Δ / (gap / 10))."""
+        return np.log1p((ticks * (10 / self.gap)).astype(np.float32))
