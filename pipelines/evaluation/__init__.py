@@ -1,0 +1,1 @@
+"""The one evaluator: next-event and horizon scores, beside baselines."""

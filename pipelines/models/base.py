@@ -1,0 +1,114 @@
+"""The contract that every model meets, in node numbers and ticks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..evaluation.metrics import average_precision
+from ..graph import UNKNOWN, History, NegativeSampler, Schema
+from .settings import ModelSettings
+
+VALIDATION_EVENTS = 10_000
+
+
+class Model(nn.Module, ABC):
+    """Weights, a history, and state that follows from those two alone.
+
+    An answer for time t uses only the events of `history` strictly before t, though the history may go on
+    past t and may grow between calls. Times within a call ascend; calls cost least in order of time.
+    """
+
+    settings_type: ClassVar[type[ModelSettings]]
+    history: History
+
+    def __init__(self, settings: ModelSettings, schema: Schema) -> None:
+        super().__init__()
+        self.settings = settings
+        self.schema = schema
+        self.horizon = settings.horizon_ticks(schema)
+
+    @abstractmethod
+    def objective(self, train_stop: int, rng: np.random.Generator) -> "Objective":
+        """Set up training on the history's first `train_stop` events; the rest are for validation."""
+
+    @abstractmethod
+    def score(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
+    ) -> np.ndarray:
+        """[Q, C] scores of `targets` [Q, C] for the next event or, `ahead`, for the horizon from `times` [Q]."""
+
+    def score_all(
+        self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
+    ) -> np.ndarray:
+        """[Q, C] scores of the same `targets` [C] for every source."""
+        return self.score(sources, np.tile(targets, (len(sources), 1)), np.full(len(sources), time), ahead)
+
+    @abstractmethod
+    def embed(self, nodes: np.ndarray, time: int) -> np.ndarray: ...
+
+    def own_measures(self, slots: np.ndarray) -> dict[str, dict[str, float]]:
+        """Measures of a task only this model has, on these test queries, under `model` and each baseline's name."""
+        return {}
+
+    def attach(self, history: History) -> None:
+        self.history = history
+        self.reset()
+
+    def reset(self) -> None:
+        """Drop the state, because the weights or the past have changed."""
+
+    def export_state(self) -> dict[str, Tensor]:
+        """State that is worth saving, because it is slow to rebuild."""
+        return {}
+
+    def import_state(self, state: dict[str, Tensor]) -> None: ...
+
+    def erase(self, node: int) -> None:
+        """Blank any weights that belong to this node."""
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def trained(self, nodes: np.ndarray) -> np.ndarray:
+        """Rows in a table of weights by node: every node that training never saw shares UNKNOWN's."""
+        return np.where(nodes < self.schema.trained_nodes, nodes, UNKNOWN)
+
+
+class Objective(ABC):
+    """How a model learns. It holds whatever only training needs, and is dropped afterwards."""
+
+    measure: ClassVar[str] = "AP against random targets"
+    steps: int  # in an epoch
+
+    def __init__(self, model: Model, train_stop: int) -> None:
+        self.model = model
+        self.train_stop = train_stop
+
+    @abstractmethod
+    def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
+        """One epoch from a blank state. The optimiser takes a step after each loss."""
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.model.parameters(), self.model.settings.learning_rate, fused=True)
+
+    def validate(self, rng: np.random.Generator) -> float:
+        """The `measure` on the validation events; higher is better."""
+        log = self.model.history.log
+        slots = log.queries(np.arange(self.train_stop, len(log)), self.model.schema.undirected, rng)
+        slots = slots[:: len(slots) // VALIDATION_EVENTS + 1]
+        targets = np.column_stack([log.slot_nodes[slots ^ 1], self.targets(len(log)).sample(len(slots), rng)])
+        scores = self.model.score(log.slot_nodes[slots], targets, log.time[slots // 2])
+        return average_precision(scores[:, 0], scores[:, 1])
+
+    def targets(self, stop: int, power: float = 0.0) -> NegativeSampler:
+        """A sampler of the nodes that are targets among the first `stop` events."""
+        log = self.model.history.log[:stop]
+        return NegativeSampler(log.slot_nodes if self.model.schema.undirected else log.target, power)

@@ -1,0 +1,79 @@
+"""Models that score a pair from the embeddings of its two nodes."""
+
+from abc import abstractmethod
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .base import Model
+
+NODES_AT_ONCE = 1024  # small enough that a chunk's neighbourhoods stay in cache
+PAIRS_AT_ONCE = 16_384
+
+
+class EmbeddingModel(Model):
+    @abstractmethod
+    def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        """[nodes, d] embeddings at `times`, from the state as it stands."""
+
+    def as_sources(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        """The decoder's work on a source alone, done once however many targets it meets."""
+        return embeddings
+
+    def as_targets(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        return embeddings
+
+    def decode(self, sources: Tensor, targets: Tensor) -> Tensor:
+        """Scores [Q, C] from sources [Q, 1, d] and targets [Q or 1, C, d]."""
+        return (sources * targets).sum(-1)
+
+    def state_position(self, times: np.ndarray) -> np.ndarray:
+        """How many events the state holds when it answers for each time."""
+        return np.zeros(len(times), np.int64)
+
+    def seek(self, position: int) -> None:
+        """Bring the state to a position given by `state_position`."""
+
+    def pair_scores(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> Tensor:
+        """`score` from the state as it stands, which is also how training scores."""
+        queries, width = targets.shape
+        embeddings = self.encode(np.column_stack([sources, targets]).ravel(), times.repeat(1 + width))
+        left, right = embeddings.view(queries, 1 + width, -1).split([1, width], 1)
+        left = self.as_sources(left.flatten(0, 1), sources, times)
+        right = self.as_targets(right.flatten(0, 1), targets.ravel(), times.repeat(width))
+        return self.decode(left.unsqueeze(1), right.view(queries, width, -1))
+
+    @torch.no_grad()
+    def score(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
+    ) -> np.ndarray:
+        scores = np.empty(targets.shape, np.float32)
+        positions = self.state_position(times)
+        chunk_starts = np.arange(0, len(times), max(NODES_AT_ONCE // (1 + targets.shape[1]), 1))
+        cuts = np.union1d(chunk_starts, np.flatnonzero(np.diff(positions)) + 1)
+        for start, stop in pairwise([*cuts, len(times)]):
+            self.seek(int(positions[start]))
+            rows = slice(start, stop)
+            scores[rows] = self.pair_scores(sources[rows], targets[rows], times[rows]).cpu().numpy()
+        return scores
+
+    @torch.no_grad()
+    def score_all(
+        self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
+    ) -> np.ndarray:
+        embeddings = self._encode_at(np.concatenate([sources, targets]), time)
+        left = self.as_sources(embeddings[: len(sources)], sources, np.full(len(sources), time))
+        right = self.as_targets(embeddings[len(sources) :], targets, np.full(len(targets), time))
+        chunks = left.unsqueeze(1).split(max(PAIRS_AT_ONCE // len(targets), 1))
+        return torch.cat([self.decode(chunk, right.unsqueeze(0)) for chunk in chunks]).cpu().numpy()
+
+    @torch.no_grad()
+    def embed(self, nodes: np.ndarray, time: int) -> np.ndarray:
+        return self._encode_at(nodes, time).cpu().numpy()
+
+    def _encode_at(self, nodes: np.ndarray, time: int) -> Tensor:
+        self.seek(int(self.state_position(np.array([time]))[0]))
+        chunks = np.array_split(nodes, len(nodes) // NODES_AT_ONCE + 1)
+        return torch.cat([self.encode(chunk, np.full(len(chunk), time)) for chunk in chunks])

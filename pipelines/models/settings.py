@@ -1,0 +1,38 @@
+"""The settings that every model has. A model's own class adds to them and may change their defaults."""
+
+from pathlib import Path
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ..clock import DAY, HOUR
+from ..graph import Schema
+from ..settings import Settings
+
+HORIZONS_IN_SPAN = 20
+
+
+class ModelSettings(Settings):
+    seed: NonNegativeInt = Field(0, lt=2**32)
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    epochs: PositiveInt = 30
+    patience: PositiveInt = 5
+    batch_size: PositiveInt = 200
+    learning_rate: PositiveFloat = 1e-3
+    validation: float = Field(0.15, ge=0, le=0.5)
+
+    horizon: str | float | None = None
+    where: str | None = None
+    goal: str | None = None
+
+    allow_self: bool = False
+    allow_seen: bool = True
+    allow: Path | tuple[str | int, ...] | None = None
+    block: Path | tuple[str | int, ...] | None = None
+
+    def horizon_ticks(self, schema: Schema) -> int:
+        """By default a week, a day or an hour: the longest that fits 20 times into the training events."""
+        if self.horizon is not None:
+            return schema.clock.duration(self.horizon)
+        longest = schema.span // HORIZONS_IN_SPAN
+        periods = (7 * DAY, DAY, HOUR) if schema.clock.calendar else ()
+        return max(next((period for period in periods if period <= longest), longest), schema.step)

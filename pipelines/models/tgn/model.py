@@ -1,0 +1,209 @@
+"""Messages, memory and embeddings of TGN, and how it trains."""
+
+from collections.abc import Iterator
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...graph import UNKNOWN, Schema
+from ..base import Objective
+from ..memory import MemoryModel
+from ..settings import ModelSettings
+from .layers import GraphAttention, GraphSum, RoleMessages, TimeEncoding
+
+UPDATERS = {"gru": nn.GRUCell, "lstm": nn.LSTMCell, "rnn": nn.RNNCell}
+EVENTS_PER_STEP = 5  # times batch_size: a larger timestamp is learned from in several steps
+
+
+class TGNSettings(ModelSettings):
+    dimensions: PositiveInt = 100
+    time_dimensions: PositiveInt = 100
+    message: Literal["concat", "mlp"] = "concat"
+    aggregator: Literal["last", "mean"] = "last"
+    updater: Literal["gru", "lstm", "rnn"] = "gru"
+    embedding: Literal["identity", "time", "sum", "attention"] = "attention"
+    layers: int = Field(1, ge=1, le=3)
+    neighbours: PositiveInt = 10
+    neighbours_at: Literal["event", "batch"] = "event"
+    heads: PositiveInt = 2
+    dropout: float = Field(0.1, ge=0, lt=1)
+    learn_time: bool = False
+
+    @model_validator(mode="after")
+    def _heads_divide_dimensions(self) -> Self:
+        if self.embedding == "attention" and self.dimensions % self.heads:
+            raise ValueError(f"dimensions={self.dimensions} must be a multiple of heads={self.heads}")
+        return self
+
+
+class TGN(MemoryModel):
+    settings_type = TGNSettings
+    settings: TGNSettings
+
+    def __init__(self, settings: TGNSettings, schema: Schema) -> None:
+        super().__init__(settings, schema)
+        size = settings.dimensions
+        link_size = schema.event_scaler.width + len(schema.kinds) + 1 + settings.time_dimensions
+        raw_size = 2 * size + link_size
+        self.phi = TimeEncoding(settings.time_dimensions, settings.learn_time)
+        self.message = RoleMessages(raw_size, size) if settings.message == "mlp" else None
+        self.updater = UPDATERS[settings.updater](size if self.message else raw_size, size)
+        self.node_input = nn.Linear(schema.node_scaler.width, size) if schema.node_scaler.width else None
+        self.projection = nn.Parameter(torch.zeros(size)) if settings.embedding == "time" else None
+        self.layers = nn.ModuleList(
+            GraphSum(size, link_size)
+            if settings.embedding == "sum"
+            else GraphAttention(size, link_size, settings.heads, settings.dropout)
+            for _ in range(settings.layers if settings.embedding in ("sum", "attention") else 0)
+        )
+        self.source_input, self.target_input = nn.Linear(size, size), nn.Linear(size, size, bias=False)
+        self.output = nn.Linear(size, 1)
+
+    def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
+        return LinkObjective(self, train_stop)
+
+    def blank_state(self, nodes: int) -> dict[str, Tensor]:
+        names = ("memory", "cell") if self.settings.updater == "lstm" else ("memory",)
+        return {name: torch.zeros(nodes, self.settings.dimensions, device=self.device) for name in names}
+
+    def reset(self) -> None:
+        super().reset()
+        self.just_updated: tuple[Tensor, Tensor] | None = (
+            None  # in training: nodes, and memories with a gradient
+        )
+
+    def update(self, start: int, stop: int) -> None:
+        """s_i ← updater(aggregate of i's messages, s_i)."""
+        newest_first = np.arange(2 * stop - 1, 2 * start - 1, -1)
+        receivers = self.history.log.slot_nodes[newest_first]
+        nodes, last, group, counts = np.unique(receivers, True, True, True)
+        if self.settings.aggregator == "last":
+            message = self._messages(newest_first[last], start)
+        else:
+            each = self._messages(newest_first, start)
+            message = each.new_zeros(len(nodes), each.shape[1]).index_add(0, self.tensor(group), each)
+            message = message / self.tensor(counts).unsqueeze(1)
+        rows = self.tensor(nodes.astype(np.int64))
+        before = tuple(state.index_select(0, rows) for state in self.state.values())
+        after = self.updater(message, before) if len(before) > 1 else (self.updater(message, before[0]),)
+        for state, values in zip(self.state.values(), after, strict=True):
+            state.index_copy_(0, rows, values.detach())
+        self.just_updated = (rows, after[0]) if self.training else None
+
+    def _messages(self, slots: np.ndarray, position: int) -> Tensor:
+        """msg(s_i, s_j, e, φ(t − t_i)) for the node i at each slot."""
+        log = self.history.log
+        ends = log.slot_nodes[np.column_stack([slots, slots ^ 1])]
+        memories = self.state["memory"].index_select(0, self.tensor(ends.ravel())).view(len(slots), -1)
+        raw = torch.cat(
+            [memories, self._links(slots, self._idle(ends[:, 0], log.time[slots // 2], position))], 1
+        )
+        return self.message(raw, self.tensor(self._is_target(slots))) if self.message else raw
+
+    def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        log = self.history.log
+        if self.settings.neighbours_at == "event":
+            return self._embedding(nodes, times, log.position(times), len(self.layers))
+        distinct, inverse = np.unique(nodes, return_inverse=True)
+        times = np.full(len(distinct), log.time[self.position - 1] if self.position else 0)
+        embeddings = self._embedding(distinct, times, np.full(len(distinct), self.position), len(self.layers))
+        return embeddings.index_select(0, self.tensor(inverse))
+
+    def _embedding(self, nodes: np.ndarray, times: np.ndarray, positions: np.ndarray, depth: int) -> Tensor:
+        """h_i at a layer, from the layer below at i and at its latest neighbours."""
+        if depth == 0:
+            return self._inputs(nodes, times)
+        log, count = self.history.log, self.settings.neighbours
+        slots = self.history.latest(nodes, positions, count)
+        present = slots >= 0
+        # Each node comes first in its own neighbourhood, so that one call below serves both.
+        around = np.column_stack([nodes, np.where(present, log.slot_nodes[slots ^ 1], UNKNOWN)]).ravel()
+        below = self._embedding(around, times.repeat(1 + count), positions.repeat(1 + count), depth - 1)
+        own, neighbours = below.view(len(nodes), 1 + count, -1).split([1, count], 1)
+        links = self._links(slots, (times[:, None] - log.time[slots // 2]) * present)
+        return self.layers[depth - 1](own.squeeze(1), neighbours, links, self.tensor(present))
+
+    def _inputs(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        """Memory plus node features and, for the time embedding, (1 + Δ·w) ∘ that."""
+        rows = self.tensor(nodes)
+        if self.just_updated:
+            inputs = _ReadMemory.apply(self.state["memory"], rows, *self.just_updated)
+        else:
+            inputs = self.state["memory"].index_select(0, rows)
+        if self.node_input:
+            inputs = inputs + self.node_input(self.tensor(self.history.node_features[nodes]))
+        if self.projection is None:
+            return inputs
+        idle = self.tensor(self.schema.elapsed(self._idle(nodes, times, self.position)))
+        return (1 + idle.unsqueeze(1) * self.projection) * inputs
+
+    def _links(self, slots: np.ndarray, ticks: np.ndarray) -> Tensor:
+        """[e ‖ φ(Δ)], where e is the event's features, its kind and its direction."""
+        log, events = self.history.log, slots // 2
+        kinds = log.kind[events][..., None] == np.arange(1, len(self.schema.kinds) + 1)
+        e = np.concatenate([log.features[events], kinds, self._is_target(slots)[..., None]], -1)
+        return torch.cat([self.tensor(e), self.phi(self.tensor(self.schema.elapsed(ticks)))], -1)
+
+    def _idle(self, nodes: np.ndarray, times: np.ndarray, position: int) -> np.ndarray:
+        """Ticks since each node's memory was last updated; none for a new node."""
+        last = self.history.latest(nodes, position, 1)[:, 0]
+        return (times - self.history.log.time[last // 2]) * (last >= 0)
+
+    def _is_target(self, slots: np.ndarray) -> np.ndarray:
+        return (slots % 2 == 1) & (not self.schema.undirected)
+
+    def as_sources(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        return self.source_input(embeddings)
+
+    def as_targets(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        return self.target_input(embeddings)
+
+    def decode(self, sources: Tensor, targets: Tensor) -> Tensor:
+        return self.output((sources + targets).relu_()).squeeze(-1)
+
+
+class _ReadMemory(torch.autograd.Function):
+    """memory[rows], whose gradient goes to the rows just updated. No pass touches all nodes."""
+
+    @staticmethod
+    def forward(ctx, memory: Tensor, rows: Tensor, updated_rows: Tensor, updated: Tensor) -> Tensor:
+        ctx.save_for_backward(rows, updated_rows)
+        return memory.index_select(0, rows)
+
+    @staticmethod
+    def backward(ctx, gradient: Tensor) -> tuple[None, None, None, Tensor]:
+        rows, updated_rows = ctx.saved_tensors
+        spare = len(updated_rows)
+        places = torch.searchsorted(updated_rows, rows).clamp_(max=spare - 1)
+        places = torch.where(updated_rows[places] == rows, places, spare)
+        summed = gradient.new_zeros(spare + 1, gradient.shape[1]).index_add_(0, places, gradient)
+        return None, None, None, summed[:spare]
+
+
+class LinkObjective(Objective):
+    """Each batch first takes in the batch before it, so the updater learns and no event sees itself."""
+
+    model: TGN
+
+    def __init__(self, model: TGN, train_stop: int) -> None:
+        super().__init__(model, train_stop)
+        self.negatives = self.targets(train_stop)
+        self.batches = model.history.log.batches(model.settings.batch_size, 0, train_stop)
+        self.steps = len(self.batches)
+
+    def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
+        model, log = self.model, self.model.history.log
+        most = EVENTS_PER_STEP * model.settings.batch_size
+        for start, stop in self.batches:
+            model.seek(start)
+            asking = log.queries(np.arange(start, stop), model.schema.undirected, rng)
+            for first in range(0, len(asking), most):
+                slots = asking[first : first + most]
+                targets = np.column_stack([log.slot_nodes[slots ^ 1], self.negatives.sample(len(slots), rng)])
+                positive, negative = model.pair_scores(log.slot_nodes[slots], targets, log.time[slots // 2]).T
+                yield (F.softplus(-positive) + F.softplus(negative)).mean()
+                model.just_updated = None

@@ -1,0 +1,18 @@
+"""Where a model runs."""
+
+import torch
+
+from ..errors import SettingsError
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` takes CUDA when there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise SettingsError(
+            f"The device {name!r} is not available: torch finds {torch.cuda.device_count()} CUDA GPUs. "
+            "Use --device cpu or auto, or install a CUDA build of torch on a machine with a GPU."
+        )
+    return device

@@ -1,0 +1,132 @@
+"""Train any model by its objective, stop early on validation events, and keep the best weights."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.progress import Progress
+
+from ..errors import SettingsError
+from ..graph import Dataset
+from ..models.base import Model, Objective
+from ..models.settings import ModelSettings
+from .checkpoint import Checkpoint, Weights
+from .device import choose_device
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int  # from 1
+    loss: float
+    validation: float | None
+    seconds: float  # of training alone
+
+
+@dataclass(frozen=True)
+class Training:
+    measure: str  # what `Epoch.validation` is
+    device: str
+    epochs: list[Epoch]
+    best_epoch: int
+
+
+def train(
+    model_type: type[Model],
+    settings: ModelSettings,
+    dataset: Dataset,
+    *,
+    start_from: Weights | None = None,
+    checkpoint: Path | None = None,
+    progress: bool = False,
+) -> tuple[Model, Training]:
+    """The model is never shown the test events. `start_from` gives it weights to begin with, where they fit."""
+    device = choose_device(settings.device)
+    with _seeded(settings.seed, 0, device) as rng:
+        model = model_type(settings, dataset.schema).to(device)
+        model.attach(dataset.history.with_log(dataset.history.log[: dataset.validation_stop]))
+        objective = model.objective(dataset.train_stop, rng)
+    if start_from:
+        own = model.state_dict()
+        fitting = {
+            name: value
+            for name, value in start_from.items()
+            if name in own and own[name].shape == value.shape
+        }
+        model.load_state_dict(fitting, strict=False)
+    with Progress(console=Console(stderr=True), disable=not progress, redirect_stdout=False) as bar:
+        epochs = _run_epochs(objective, checkpoint, bar)
+    return model, Training(objective.measure, str(device), epochs, _best(epochs).epoch)
+
+
+def _run_epochs(objective: Objective, checkpoint_path: Path | None, bar: Progress) -> list[Epoch]:
+    model, settings = objective.model, objective.model.settings
+    optimiser = objective.optimiser()
+    checkpoint = Checkpoint(checkpoint_path, model, optimiser) if checkpoint_path else None
+    finished, best_weights = checkpoint.restore() if checkpoint and checkpoint.path.exists() else ([], {})
+    epochs = [Epoch(**record) for record in finished]
+    task = bar.add_task(
+        "Training", total=settings.epochs * objective.steps, completed=len(epochs) * objective.steps
+    )
+    while len(epochs) < settings.epochs and (
+        not epochs or len(epochs) - _best(epochs).epoch < settings.patience
+    ):
+        latest = _run_epoch(objective, optimiser, len(epochs) + 1, lambda: bar.advance(task))
+        epochs.append(latest)
+        if _best(epochs) is latest:
+            best_weights = {name: value.clone() for name, value in model.state_dict().items()}
+        if checkpoint:
+            checkpoint.save([asdict(epoch) for epoch in epochs], best_weights)
+        score = "" if latest.validation is None else f", validation {latest.validation:.4f}"
+        bar.update(task, description=f"Epoch {latest.epoch}: loss {latest.loss:.4f}{score}")
+    bar.update(task, total=1, completed=1)
+    model.zero_grad()
+    model.load_state_dict(best_weights)
+    model.eval().reset()
+    return epochs
+
+
+def _run_epoch(
+    objective: Objective, optimiser: torch.optim.Optimizer, number: int, on_step: Callable[[], None]
+) -> Epoch:
+    model, settings = objective.model, objective.model.settings
+    started, losses = time.perf_counter(), []
+    model.train().reset()
+    with _seeded(settings.seed, number, model.device) as rng:
+        for loss in objective.losses(rng):
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            losses.append(loss.detach())
+            on_step()
+    mean_loss = torch.stack(losses).mean().item() if losses else 0.0
+    if not math.isfinite(mean_loss):
+        raise SettingsError(
+            f"Training diverged in epoch {number}. Lower learning_rate={settings.learning_rate}."
+        )
+    seconds = time.perf_counter() - started
+    model.eval().reset()
+    if objective.train_stop == len(model.history):
+        return Epoch(number, mean_loss, None, seconds)
+    with torch.no_grad():
+        # The same seed in every epoch gives each the same negatives.
+        return Epoch(number, mean_loss, objective.validate(np.random.default_rng(settings.seed)), seconds)
+
+
+def _best(epochs: list[Epoch]) -> Epoch:
+    """The first with the highest validation score or, without validation, the last."""
+    return max(epochs, key=lambda epoch: epoch.epoch if epoch.validation is None else epoch.validation)
+
+
+@contextmanager
+def _seeded(seed: int, epoch: int, device: torch.device) -> Iterator[np.random.Generator]:
+    """Each epoch has a seed of its own, so a resumed run equals an unbroken one. The caller's generators are kept."""
+    rng = np.random.default_rng([seed, epoch])
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(int(rng.integers(2**63)))
+        yield rng
