@@ -1,1 +1,45 @@
 """Next-link recommendations and clusters from raw interaction logs."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .pipelines.errors import InputError, SettingsError, TidegraphError
+    from .pipelines.events import Events
+    from .pipelines.ingest import read_events
+    from .pipelines.serving import Recommender, evaluate, fit, load
+
+# Each name is imported on first use, so that `import tidegraph` loads nothing heavy.
+_HOMES = {
+    "Events": "events",
+    "InputError": "errors",
+    "Recommender": "serving",
+    "SettingsError": "errors",
+    "TidegraphError": "errors",
+    "evaluate": "serving",
+    "fit": "serving",
+    "load": "serving",
+    "read_events": "ingest",
+}
+__all__ = [
+    "Events",
+    "InputError",
+    "Recommender",
+    "SettingsError",
+    "TidegraphError",
+    "evaluate",
+    "fit",
+    "load",
+    "read_events",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tidegraph' has no attribute {name!r}")
+    globals()[name] = resolve_name(f"tidegraph.pipelines.{_HOMES[name]}:{name}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Benchmarks on public logs, which are named by the folder they lie in."""

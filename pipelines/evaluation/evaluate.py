@@ -1,0 +1,79 @@
+"""Judge a model and the baselines on the same events, under the same policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..clock import Clock
+from ..errors import InputError
+from ..ranking import Eligibility, Policy, Scorer
+from .baselines import baselines
+from .horizon import cut_offs, judge_horizon
+from .next_event import judge_next_event
+from .scores import MODEL, Judgement
+
+if TYPE_CHECKING:
+    from ..models.base import Model
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    next_event: Judgement
+    horizon: Judgement | None  # None when the horizon is 0
+    own_measures: dict[str, dict[str, float]]
+    horizon_ticks: int
+    clock: Clock
+
+    @cached_property
+    def _by_scorer(self) -> dict[str, dict[str, float]]:
+        ahead = self.horizon.metrics() if self.horizon else {}
+        return {name: metrics | ahead.get(name, {}) for name, metrics in self.next_event.metrics().items()}
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self._by_scorer[MODEL] | self.own_measures.get(MODEL, {})
+
+    @property
+    def baselines(self) -> dict[str, dict[str, float]]:
+        return {name: metrics for name, metrics in self._by_scorer.items() if name != MODEL}
+
+    def summary(self) -> dict[str, Any]:
+        """Everything a report shows, as plain JSON values."""
+        length = {"length": self.clock.spoken(self.horizon_ticks)}
+        return {
+            "next_event": self.next_event.summary(self.clock),
+            "horizon": self.horizon and self.horizon.summary(self.clock) | length,
+            "own_measures": self.own_measures,
+        }
+
+    def __repr__(self) -> str:
+        return f"Evaluation(metrics={self.metrics}, baselines={self.baselines})"
+
+
+def evaluate_from(
+    model: "Model",
+    rules: Eligibility,
+    start: int,
+    sample: int | None = None,
+    others: Mapping[str, Scorer] | None = None,
+) -> Evaluation:
+    """Judge the events of the model's history from `start` on. `others` join the baselines."""
+    history, schema = model.history, model.schema
+    policy = Policy(rules, history, schema.undirected)
+    scorers: dict[str, Scorer] = {MODEL: model, **baselines(history, schema, model.horizon), **(others or {})}
+    # The seed is fixed so that every model is judged on the same sample.
+    judged = judge_next_event(scorers, policy, start, sample, np.random.default_rng(0))
+    if judged is None:
+        raise InputError(
+            "No event is left to evaluate: none meets the goal and could be recommended under allow_self, "
+            "allow_seen, allow and block. Relax those settings, or give more events."
+        )
+    next_event, slots = judged
+    horizon = None
+    if model.horizon:
+        cuts = cut_offs(history.log.time[start:], model.horizon)
+        horizon = judge_horizon(scorers, policy, cuts, model.horizon, sample, np.random.default_rng(0))
+    return Evaluation(next_event, horizon, model.own_measures(slots), model.horizon, schema.clock)

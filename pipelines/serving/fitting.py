@@ -1,0 +1,60 @@
+"""Fit a model to events, and judge it on later ones."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import InputError
+from ..evaluation.evaluate import Evaluation, evaluate_from
+from ..events import Events
+from ..graph import Dataset
+from ..models import DEFAULT_MODEL, model_class, model_settings
+from ..models.settings import ModelSettings
+from ..ranking import Eligibility
+from ..training import choose_device, train
+from .intake import selected
+from .recommender import Recommender
+
+
+def fit(
+    events: Events, model: str = DEFAULT_MODEL, *, progress: bool | None = None, **settings: Any
+) -> Recommender:
+    """Train on `events`, stopping early on their last `validation` share. The result has observed them all."""
+    events = selected(events, None, None)
+    conditions: Mapping[str, Any] = {"where": events.where, "goal": events.goal}
+    chosen = model_settings(model, {**conditions, **settings})
+    choose_device(chosen.device)
+    show = sys.stderr.isatty() if progress is None else progress
+    return fit_prepared(prepare_for(events, chosen), model, chosen, progress=show)
+
+
+def prepare_for(events: Events, settings: ModelSettings, test: float = 0.0) -> Dataset:
+    from ..prepare import prepare
+
+    dataset = prepare(selected(events, settings.where, settings.goal), settings.validation, test)
+    settings.horizon_ticks(dataset.schema)  # refuse a horizon that this clock cannot read before any training
+    return dataset
+
+
+def fit_prepared(dataset: Dataset, name: str, settings: ModelSettings, **options: Any) -> Recommender:
+    """`options` go to `train`. The result has observed the whole dataset, its test events too."""
+    eligibility = Eligibility.read(settings)
+    model, training = train(model_class(name), settings, dataset, **options)
+    model.history.append(dataset.history.log[dataset.validation_stop :])
+    return Recommender(name, model, eligibility, training)
+
+
+def evaluate(model: Recommender, events: Events, sample: int | None = None) -> Evaluation:
+    """Judge a copy of the model, and the baselines, on later events; `sample` is how many of them to rank."""
+    if sample is not None and sample < 1:
+        raise InputError(f"sample={sample} is not allowed. Judge at least one event.")
+    events = selected(events, model.model.settings.where, model.model.settings.goal)
+    if len(events) and events.table["time"][0].as_py() < model.newest:
+        raise InputError(
+            "Some of these events are older than the newest the model has observed, so it may have seen them. "
+            "Evaluate on later events only; Events.split divides a log at a time."
+        )
+    judged = model.copy()
+    start = len(judged.model.history)
+    judged.observe(events)
+    return evaluate_from(judged.model, judged.eligibility, start, sample)
