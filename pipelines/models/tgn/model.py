@@ -1,7 +1,7 @@
 """Messages, memory and embeddings of TGN, and how it trains."""
 
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -170,12 +170,12 @@ class _ReadMemory(torch.autograd.Function):
     """memory[rows], whose gradient goes to the rows just updated. No pass touches all nodes."""
 
     @staticmethod
-    def forward(ctx, memory: Tensor, rows: Tensor, updated_rows: Tensor, updated: Tensor) -> Tensor:
+    def forward(ctx: Any, memory: Tensor, rows: Tensor, updated_rows: Tensor, updated: Tensor) -> Tensor:
         ctx.save_for_backward(rows, updated_rows)
         return memory.index_select(0, rows)
 
     @staticmethod
-    def backward(ctx, gradient: Tensor) -> tuple[None, None, None, Tensor]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, None, Tensor]:
         rows, updated_rows = ctx.saved_tensors
         spare = len(updated_rows)
         places = torch.searchsorted(updated_rows, rows).clamp_(max=spare - 1)

@@ -1,0 +1,1 @@
+"""Other projects' models, set up to do the same work as ours."""

@@ -1,0 +1,53 @@
+"""Small logs for tests."""
+
+import numpy as np
+import pyarrow as pa
+
+from tidegraph.pipelines.clock import HOUR, SECOND, Clock
+from tidegraph.pipelines.events import Events
+from tidegraph.pipelines.example import example_log
+from tidegraph.pipelines.models import model_class, model_settings
+from tidegraph.pipelines.serving import prepare_for
+
+STEPS = Clock(calendar=False)
+
+
+def events_of(rows, graph="directed", **columns):
+    """Events from (source, target, step) rows in order of time."""
+    sources, targets, steps = zip(*rows, strict=True)
+    table = {
+        "source": [str(source) for source in sources],
+        "target": [str(target) for target in targets],
+        "time": pa.array([step * SECOND for step in steps], pa.int64()),
+    }
+    return Events(pa.table(table | columns), graph, STEPS)
+
+
+def example_events(events=900, graph="bipartite", seed=0, resolution=6 * HOUR):
+    """The example log on a coarse clock, so that many events share a timestamp."""
+    log = example_log(events, seed)
+    ticks = log["time"].cast(pa.timestamp("ns")).cast(pa.int64()).to_numpy()
+    source, target = (log[name].to_pylist() for name in ("user", "item"))
+    if graph != "bipartite":
+        source, target = ([name.split("-")[1] for name in names] for names in (source, target))
+    table = pa.table({"source": source, "target": target, "time": ticks // resolution * resolution})
+    return Events(table, graph, Clock())
+
+
+def with_columns(events, **columns):
+    table = pa.table(dict(zip(events.table.column_names, events.table.columns, strict=True)) | columns)
+    return Events(**vars(events) | {"table": table})
+
+
+def vectors(values):
+    values = np.asarray(values, np.float32)
+    return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+
+
+def untrained(name, events, **settings):
+    """A model with its initial weights, in node numbers, whose history is all of `events`."""
+    chosen = model_settings(name, {"validation": 0} | settings)
+    dataset = prepare_for(events, chosen)
+    model = model_class(name)(chosen, dataset.schema).eval()
+    model.attach(dataset.history)
+    return model
