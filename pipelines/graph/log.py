@@ -56,8 +56,9 @@ class EventLog:
 
     def batches(self, size: int, start: int, stop: int) -> list[tuple[int, int]]:
         """The batches between two positions; the last ends at `stop`, full or not."""
-        inner = self.batch_start(np.arange((start // size + 1) * size, stop, size), size)
-        return list(pairwise(np.unique([start, *inner.clip(max=stop), stop]).tolist()))
+        multiples = np.arange((start // size + 1) * size, stop, size)
+        inner = self.batch_start(multiples, size).clip(max=stop).tolist() if len(multiples) else []
+        return list(pairwise(sorted({int(start), *inner, int(stop)})))
 
     def pair_keys(self, undirected: bool) -> np.ndarray:
         """One number for each event's pair."""

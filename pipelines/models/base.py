@@ -30,6 +30,7 @@ class Model(nn.Module, ABC):
         self.settings = settings
         self.schema = schema
         self.horizon = settings.horizon_ticks(schema)
+        self._on_device = nn.Buffer(torch.empty(0), persistent=False)
 
     @abstractmethod
     def objective(self, train_stop: int, rng: np.random.Generator) -> "Objective":
@@ -72,7 +73,7 @@ class Model(nn.Module, ABC):
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return self._on_device.device
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)

@@ -85,7 +85,6 @@ def _run_epochs(objective: Objective, checkpoint_path: Path | None, bar: Progres
         score = "" if latest.validation is None else f", validation {latest.validation:.4f}"
         bar.update(task, description=f"Epoch {latest.epoch}: loss {latest.loss:.4f}{score}")
     bar.update(task, total=1, completed=1)
-    model.zero_grad()
     model.load_state_dict(best_weights)
     model.eval().reset()
     return epochs
@@ -95,13 +94,14 @@ def _run_epoch(
     objective: Objective, optimiser: torch.optim.Optimizer, number: int, on_step: Callable[[], None]
 ) -> Epoch:
     model, settings = objective.model, objective.model.settings
-    started, losses = time.perf_counter(), []
+    started, losses, parameters = time.perf_counter(), [], list(model.parameters())
     model.train().reset()
     with _seeded(settings.seed, number, model.device) as rng:
         for loss in objective.losses(rng):
-            optimiser.zero_grad()
             loss.backward()
             optimiser.step()
+            for parameter in parameters:  # zero_grad's bookkeeping would be 3% of a small step
+                parameter.grad = None
             losses.append(loss.detach())
             on_step()
     mean_loss = torch.stack(losses).mean().item() if losses else 0.0

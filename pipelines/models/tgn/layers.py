@@ -5,16 +5,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-class TimeEncoding(nn.Module):
-    """φ(Δ) = cos(wΔ + b). Fixed frequencies train faster and no worse than learned ones."""
+class LinkEncoding(nn.Module):
+    """[e ‖ φ(Δ)], with φ(Δ) = cos(wΔ + b). Fixed frequencies train faster than learned ones."""
 
-    def __init__(self, size: int, learned: bool) -> None:
+    def __init__(self, features: int, size: int, learned: bool) -> None:
         super().__init__()
-        self.w = nn.Parameter(torch.logspace(0.5, -1.5, size), requires_grad=learned)
-        self.b = nn.Parameter(torch.arange(size) % 2 * torch.pi / 2, requires_grad=learned)
+        # Spare columns at the front take e, which saves copying φ.
+        self.w = nn.Parameter(F.pad(torch.logspace(0.5, -1.5, size), (features, 0)), learned)
+        self.b = nn.Parameter(F.pad(torch.arange(size) % 2 * torch.pi / 2, (features, 0)), learned)
 
-    def forward(self, elapsed: Tensor) -> Tensor:
-        return torch.addcmul(self.b, elapsed.unsqueeze(-1), self.w).cos_()
+    def forward(self, e: Tensor, elapsed: Tensor) -> Tensor:
+        links = torch.addcmul(self.b, elapsed.unsqueeze(-1), self.w).cos_()
+        links[..., : e.shape[-1]] = e
+        return links
 
 
 class RoleMessages(nn.Module):
@@ -56,19 +59,25 @@ class GraphAttention(nn.Module):
         super().__init__()
         self.heads, self.dropout = heads, dropout
         self.query = nn.Linear(size, size)
-        bound = (size + link_size) ** -0.5
-        self.key = nn.Parameter(torch.empty(heads, size // heads, size + link_size).uniform_(-bound, bound))
-        self.value = nn.Parameter(torch.empty(heads, size + link_size, size // heads).uniform_(-bound, bound))
+
+        def weights(*shape: int) -> nn.Parameter:
+            return nn.Parameter((2 * torch.rand(heads, *shape) - 1) / (size + link_size) ** 0.5)
+
+        self.neighbour_key, self.link_key = weights(size // heads, size), weights(size // heads, link_size)
+        self.neighbour_value, self.link_value = (
+            weights(size, size // heads),
+            weights(link_size, size // heads),
+        )
         self.w2 = nn.Linear(2 * size, size)
 
     def forward(self, own: Tensor, neighbours: Tensor, links: Tensor, present: Tensor) -> Tensor:
         nodes, size = own.shape
-        query = self.query(own).view(nodes, self.heads, size // self.heads).transpose(0, 1)
-        for_neighbours, for_links = (query @ self.key).transpose(0, 1).split([size, links.shape[2]], 2)
-        logits = for_neighbours @ neighbours.mT + for_links @ links.mT
-        present = present.unsqueeze(1)
-        alpha = torch.where(present, logits * (size // self.heads) ** -0.5, -1e9).softmax(2) * present
-        alpha = F.dropout(alpha, self.dropout, self.training)
-        mixed = torch.cat([alpha @ neighbours, alpha @ links], 2)
-        attended = (mixed.transpose(0, 1) @ self.value).transpose(0, 1).reshape(nodes, size)
-        return self.w2(torch.cat([own, attended.relu()], 1))
+        present = present.unsqueeze(1).to(own.dtype)
+        query = self.query(own).view(nodes, self.heads, -1).transpose(0, 1) * (size // self.heads) ** -0.5
+        logits = (present - 1) * 1e9
+        for key, inputs in ((self.neighbour_key, neighbours), (self.link_key, links)):
+            logits = logits.baddbmm(query.bmm(key).transpose(0, 1), inputs.mT)
+        alpha = logits.softmax(2) * F.dropout(present.expand_as(logits), self.dropout, self.training)
+        attended = alpha.bmm(neighbours).transpose(0, 1).bmm(self.neighbour_value)
+        attended = attended.baddbmm(alpha.bmm(links).transpose(0, 1), self.link_value)
+        return self.w2(torch.cat([own, *attended.relu()], 1))

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...graph import UNKNOWN, Schema
+from ...graph.places import Places
 from ..base import Objective
 from ..memory import MemoryModel
 from ..settings import ModelSettings
-from .layers import GraphAttention, GraphSum, RoleMessages, TimeEncoding
+from .layers import GraphAttention, GraphSum, LinkEncoding, RoleMessages
 
 UPDATERS = {"gru": nn.GRUCell, "lstm": nn.LSTMCell, "rnn": nn.RNNCell}
 EVENTS_PER_STEP = 5  # times batch_size: a larger timestamp is learned from in several steps
@@ -47,9 +48,10 @@ class TGN(MemoryModel):
     def __init__(self, settings: TGNSettings, schema: Schema) -> None:
         super().__init__(settings, schema)
         size = settings.dimensions
-        link_size = schema.event_scaler.width + len(schema.kinds) + 1 + settings.time_dimensions
+        features = schema.event_scaler.width + len(schema.kinds) + 1
+        link_size = features + settings.time_dimensions
         raw_size = 2 * size + link_size
-        self.phi = TimeEncoding(settings.time_dimensions, settings.learn_time)
+        self.link = LinkEncoding(features, settings.time_dimensions, settings.learn_time)
         self.message = RoleMessages(raw_size, size) if settings.message == "mlp" else None
         self.updater = UPDATERS[settings.updater](size if self.message else raw_size, size)
         self.node_input = nn.Linear(schema.node_scaler.width, size) if schema.node_scaler.width else None
@@ -62,6 +64,7 @@ class TGN(MemoryModel):
         )
         self.source_input, self.target_input = nn.Linear(size, size), nn.Linear(size, size, bias=False)
         self.output = nn.Linear(size, 1)
+        self._places = Places()
 
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         return LinkObjective(self, train_stop)
@@ -72,7 +75,7 @@ class TGN(MemoryModel):
 
     def reset(self) -> None:
         super().reset()
-        self.just_updated: tuple[Tensor, Tensor] | None = (
+        self.just_updated: tuple[np.ndarray, Tensor] | None = (
             None  # in training: nodes, and memories with a gradient
         )
 
@@ -80,19 +83,19 @@ class TGN(MemoryModel):
         """s_i ← updater(aggregate of i's messages, s_i)."""
         newest_first = np.arange(2 * stop - 1, 2 * start - 1, -1)
         receivers = self.history.log.slot_nodes[newest_first]
-        nodes, last, group, counts = np.unique(receivers, True, True, True)
+        nodes, last, group = self._places.distinct(receivers)
         if self.settings.aggregator == "last":
             message = self._messages(newest_first[last], start)
         else:
             each = self._messages(newest_first, start)
             message = each.new_zeros(len(nodes), each.shape[1]).index_add(0, self.tensor(group), each)
-            message = message / self.tensor(counts).unsqueeze(1)
+            message = message / self.tensor(np.bincount(group)).unsqueeze(1)
         rows = self.tensor(nodes.astype(np.int64))
         before = tuple(state.index_select(0, rows) for state in self.state.values())
         after = self.updater(message, before) if len(before) > 1 else (self.updater(message, before[0]),)
         for state, values in zip(self.state.values(), after, strict=True):
             state.index_copy_(0, rows, values.detach())
-        self.just_updated = (rows, after[0]) if self.training else None
+        self.just_updated = (nodes, after[0]) if self.training else None
 
     def _messages(self, slots: np.ndarray, position: int) -> Tensor:
         """msg(s_i, s_j, e, φ(t − t_i)) for the node i at each slot."""
@@ -100,7 +103,7 @@ class TGN(MemoryModel):
         ends = log.slot_nodes[np.column_stack([slots, slots ^ 1])]
         memories = self.state["memory"].index_select(0, self.tensor(ends.ravel())).view(len(slots), -1)
         raw = torch.cat(
-            [memories, self._links(slots, self._idle(ends[:, 0], log.time[slots // 2], position))], 1
+            [memories, self._links(slots, self._idle(ends[:, 0], log.time[slots >> 1], position))], 1
         )
         return self.message(raw, self.tensor(self._is_target(slots))) if self.message else raw
 
@@ -108,7 +111,7 @@ class TGN(MemoryModel):
         log = self.history.log
         if self.settings.neighbours_at == "event":
             return self._embedding(nodes, times, log.position(times), len(self.layers))
-        distinct, inverse = np.unique(nodes, return_inverse=True)
+        distinct, _, inverse = self._places.distinct(nodes)
         times = np.full(len(distinct), log.time[self.position - 1] if self.position else 0)
         embeddings = self._embedding(distinct, times, np.full(len(distinct), self.position), len(self.layers))
         return embeddings.index_select(0, self.tensor(inverse))
@@ -120,20 +123,20 @@ class TGN(MemoryModel):
         log, count = self.history.log, self.settings.neighbours
         slots = self.history.latest(nodes, positions, count)
         present = slots >= 0
-        # Each node comes first in its own neighbourhood, so that one call below serves both.
-        around = np.column_stack([nodes, np.where(present, log.slot_nodes[slots ^ 1], UNKNOWN)]).ravel()
-        below = self._embedding(around, times.repeat(1 + count), positions.repeat(1 + count), depth - 1)
-        own, neighbours = below.view(len(nodes), 1 + count, -1).split([1, count], 1)
-        links = self._links(slots, (times[:, None] - log.time[slots // 2]) * present)
-        return self.layers[depth - 1](own.squeeze(1), neighbours, links, self.tensor(present))
+        partners = np.where(present, log.slot_nodes[slots ^ 1], UNKNOWN).ravel()
+        own = self._embedding(nodes, times, positions, depth - 1)
+        neighbours = self._embedding(partners, times.repeat(count), positions.repeat(count), depth - 1)
+        links = self._links(slots, (times[:, None] - log.time[slots >> 1]) * present)
+        return self.layers[depth - 1](
+            own, neighbours.view(len(nodes), count, -1), links, self.tensor(present)
+        )
 
     def _inputs(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         """Memory plus node features and, for the time embedding, (1 + Δ·w) ∘ that."""
-        rows = self.tensor(nodes)
+        inputs = self.state["memory"].index_select(0, self.tensor(nodes))
         if self.just_updated:
-            inputs = _ReadMemory.apply(self.state["memory"], rows, *self.just_updated)
-        else:
-            inputs = self.state["memory"].index_select(0, rows)
+            updated_nodes, updated = self.just_updated
+            inputs = _GradientTo.apply(updated, inputs, self.tensor(self._places.among(updated_nodes, nodes)))
         if self.node_input:
             inputs = inputs + self.node_input(self.tensor(self.history.node_features[nodes]))
         if self.projection is None:
@@ -143,10 +146,10 @@ class TGN(MemoryModel):
 
     def _links(self, slots: np.ndarray, ticks: np.ndarray) -> Tensor:
         """[e ‖ φ(Δ)], where e is the event's features, its kind and its direction."""
-        log, events = self.history.log, slots // 2
+        log, events = self.history.log, slots >> 1
         kinds = log.kind[events][..., None] == np.arange(1, len(self.schema.kinds) + 1)
         e = np.concatenate([log.features[events], kinds, self._is_target(slots)[..., None]], -1)
-        return torch.cat([self.tensor(e), self.phi(self.tensor(self.schema.elapsed(ticks)))], -1)
+        return self.link(self.tensor(e), self.tensor(self.schema.elapsed(ticks)))
 
     def _idle(self, nodes: np.ndarray, times: np.ndarray, position: int) -> np.ndarray:
         """Ticks since each node's memory was last updated; none for a new node."""
@@ -154,7 +157,7 @@ class TGN(MemoryModel):
         return (times - self.history.log.time[last // 2]) * (last >= 0)
 
     def _is_target(self, slots: np.ndarray) -> np.ndarray:
-        return (slots % 2 == 1) & (not self.schema.undirected)
+        return (slots & 1 == 1) & (not self.schema.undirected)
 
     def as_sources(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         return self.source_input(embeddings)
@@ -166,22 +169,21 @@ class TGN(MemoryModel):
         return self.output((sources + targets).relu_()).squeeze(-1)
 
 
-class _ReadMemory(torch.autograd.Function):
-    """memory[rows], whose gradient goes to the rows just updated. No pass touches all nodes."""
+class _GradientTo(torch.autograd.Function):
+    """Rows read from memory, whose gradient goes to their `places` among the rows just updated.
+
+    A place past the end is for a row that was not updated. No pass touches all nodes.
+    """
 
     @staticmethod
-    def forward(ctx: Any, memory: Tensor, rows: Tensor, updated_rows: Tensor, updated: Tensor) -> Tensor:
-        ctx.save_for_backward(rows, updated_rows)
-        return memory.index_select(0, rows)
+    def forward(ctx: Any, updated: Tensor, rows: Tensor, places: Tensor) -> Tensor:
+        ctx.places, ctx.updated = places, len(updated)
+        return rows
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, None, Tensor]:
-        rows, updated_rows = ctx.saved_tensors
-        spare = len(updated_rows)
-        places = torch.searchsorted(updated_rows, rows).clamp_(max=spare - 1)
-        places = torch.where(updated_rows[places] == rows, places, spare)
-        summed = gradient.new_zeros(spare + 1, gradient.shape[1]).index_add_(0, places, gradient)
-        return None, None, None, summed[:spare]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        summed = gradient.new_zeros(ctx.updated + 1, gradient.shape[1]).index_add_(0, ctx.places, gradient)
+        return summed[:-1], None, None
 
 
 class LinkObjective(Objective):
@@ -198,12 +200,13 @@ class LinkObjective(Objective):
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         model, log = self.model, self.model.history.log
         most = EVENTS_PER_STEP * model.settings.batch_size
+        signs = model.tensor(np.array([-1, 1], np.float32))  # −log σ(true) − log(1 − σ(negative))
         for start, stop in self.batches:
             model.seek(start)
             asking = log.queries(np.arange(start, stop), model.schema.undirected, rng)
             for first in range(0, len(asking), most):
                 slots = asking[first : first + most]
                 targets = np.column_stack([log.slot_nodes[slots ^ 1], self.negatives.sample(len(slots), rng)])
-                positive, negative = model.pair_scores(log.slot_nodes[slots], targets, log.time[slots // 2]).T
-                yield (F.softplus(-positive) + F.softplus(negative)).mean()
+                scores = model.pair_scores(log.slot_nodes[slots], targets, log.time[slots >> 1])
+                yield F.softplus(scores * signs).mean()
                 model.just_updated = None
