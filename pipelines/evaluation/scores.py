@@ -57,6 +57,7 @@ class Judgement:
         return self.facts | {
             "headline": self.headline,
             "rows": len(self.scores),
+            "sources": len(np.unique(self.scores.source)),
             "metrics": self.metrics(),
             "intervals": {name: interval(values, self.scores.source) for name, values in rows.items()},
             "lead": {
