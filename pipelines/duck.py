@@ -1,11 +1,18 @@
 """DuckDB as this package uses it: in memory, in UTC, and never fetching an extension."""
 
+import glob
+from collections.abc import Iterable
+from pathlib import Path
+
 import duckdb
 
 
-def connect() -> duckdb.DuckDBPyConnection:
+def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
+    """With a folder to `spill` to, queries stay within a gigabyte of memory."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    if spill:
+        connection.execute(f"SET memory_limit = '1GB'; SET temp_directory = {literal(spill / 'spill')}")
     return connection
 
 
@@ -17,3 +24,9 @@ def name(text: str) -> str:
 def literal(text: object) -> str:
     """Any text or path as an SQL string, for the places that take no parameter."""
     return "'" + str(text).replace("'", "''") + "'"
+
+
+def parquet_files(paths: Iterable[Path]) -> str:
+    """A table function for exactly these files: no name is a glob, and no folder becomes a column."""
+    listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false)"

@@ -3,15 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .credentials import redact
 from .settings import LogSettings
 
 if TYPE_CHECKING:
     from .conditions import select
     from .reading import read_events
+    from .template import config_text
 
-_HOMES = {"read_events": "reading", "select": "conditions"}
+_HOMES = {"config_text": "template", "read_events": "reading", "select": "conditions"}
 
-__all__ = ["LogSettings", "read_events", "select"]
+__all__ = ["LogSettings", "config_text", "read_events", "redact", "select"]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,48 +9,67 @@ from pydantic import Field, field_validator
 from ..settings import Settings
 
 Column = str | int  # a name, or a position from 1
-TimeUnit = Literal["ns", "us", "ms", "s", "m", "h", "d", "excel", "steps"]
+TimeUnit = Literal["ns", "us", "ms", "s", "m", "h", "d", "excel", "yyyymmdd", "steps"]
+FLAGS = ("source", "target", "time", "graph", "kind", "features", "time_unit")
+
+
+def option(setting: str, value: object) -> str:
+    """How the command line spells a setting, for messages."""
+    return f"--{setting.replace('_', '-')} {value}" if setting in FLAGS else f"--set {setting}={value}"
+
+
+def _optional(description: str, **rules: Any) -> Any:
+    return Field(default=None, description=description, **rules)
 
 
 class LogSettings(Settings):
-    source: Column | None = Field(None, description="The column of who acts: a name, or a position from 1.")
-    target: Column | None = Field(None, description="The column of what is acted on.")
-    time: Column | None = Field(None, description="The column of when.")
-    graph: Literal["directed", "undirected", "bipartite"] | None = Field(
-        None,
-        description="bipartite when sources and targets are different things, else directed or undirected.",
-    )
-    kind: Column | None = Field(None, description="The column of the kind of event, such as click or order.")
-    features: tuple[Column, ...] = Field((), description="Numeric columns for the model to use.")
-    event_id: Column | None = Field(None, description="A column that identifies an event across files.")
-    time_unit: TimeUnit | None = Field(
-        None,
-        description="What numeric times count: ns, us, ms, s, m, h or d since 1970, excel days, or steps.",
-    )
-    timezone: str = Field("UTC", description="The zone of times written without an offset.")
-    day_first: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of numbers.")
-    separator: str | None = Field(None, min_length=1, max_length=4, description="What separates columns.")
-    header: bool | None = Field(None, description="Whether text files and sheets name their columns.")
-    encoding: str = Field("utf-8", description="The encoding of text files, such as cp1252 or utf-16.")
-    sheet: str | None = Field(None, description="The sheet to read in xlsx files.")
-    query: str | None = Field(None, description="The SELECT to run when the log is a DuckDB database file.")
-    nodes: Any = Field(None, description="A table of nodes, with display names and features.")
-    node_features: tuple[str, ...] = Field((), description="Numeric columns of the node table to use.")
-    max_rejected: float = Field(0.01, ge=0, le=1, description="The share of bad rows that stops an ingest.")
+    """None means not given: a workspace then uses what it remembers, or else the log decides."""
 
-    @field_validator("features", "node_features", mode="before")
+    source: Column | None = _optional("The column of who acts: a name, or a position from 1.")
+    target: Column | None = _optional("The column of what is acted on.")
+    time: Column | None = _optional("The column of when. Write day+clock to join two columns.")
+    graph: Literal["directed", "undirected", "bipartite"] | None = _optional(
+        "bipartite when sources and targets are different things, otherwise directed or undirected."
+    )
+    kind: Column | None = _optional('The column of the kind of event, such as click or order; "" for none.')
+    features: tuple[Column, ...] | None = _optional("Numeric columns for the model to use.")
+    event_id: Column | None = _optional("A column that tells which rows are the same event.")
+    anonymous: tuple[str, ...] | None = _optional("Ids that stand for nobody, such as guest.")
+    time_unit: TimeUnit | None = _optional(
+        "What numeric times count: ns, us, ms, s, m, h or d since 1970, excel, yyyymmdd or steps."
+    )
+    timezone: str | None = _optional("The zone of times written without an offset; UTC unless given.")
+    day_first: bool | None = _optional("Whether 01/02/2024 is the first of February.")
+    keep_outliers: bool | None = _optional("Keep times in the future or far outside the rest.")
+    decimal: Literal[".", ","] | None = _optional("The decimal mark in delimited text.")
+    separator: str | None = _optional("What separates the columns of text.", min_length=1, max_length=4)
+    header: bool | None = _optional("Whether text files and sheets name their columns.")
+    encoding: str = Field(default="utf-8", description="The encoding of text, such as cp1252 or utf-16.")
+    sheet: str | None = _optional("The sheet to read in xlsx files.")
+    query: str | None = _optional("The SELECT to run when the log is a DuckDB database.")
+    nodes: Any = _optional("A table of nodes, with display names and features.")
+    node_features: tuple[str, ...] | None = _optional("Numeric columns of the node table to use.")
+    max_rejected: float = Field(default=0.01, ge=0, le=1, description="The share of bad rows to tolerate.")
+
+    @field_validator("features", "node_features", "anonymous", mode="before")
     @classmethod
     def _listed(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            return [part.strip() for part in value.split(",") if part.strip()]
-        return () if value is None else [value] if isinstance(value, int) else value
+        if isinstance(value, str | int):
+            value = [part.strip() for part in str(value).split(",") if part.strip()]
+        return [str(item) for item in value] if isinstance(value, list | tuple) else value
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _spelled_out(cls, value: Any) -> Any:
+        if isinstance(value, str) and set(value) & set('"\r\n'):
+            raise ValueError("quotes and line ends cannot separate columns")
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(value, value) if isinstance(value, str) else value
 
     @field_validator("timezone")
     @classmethod
-    def _known_zone(cls, value: str) -> str:
+    def _known_zone(cls, value: str | None) -> str | None:
         try:
-            ZoneInfo(value)
+            ZoneInfo("UTC" if value is None else value)
         except (KeyError, ValueError, OSError):
             raise ValueError("name a zone such as UTC or Europe/Berlin") from None
         return value

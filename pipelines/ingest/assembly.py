@@ -1,0 +1,69 @@
+"""Parts into one table of events, in order of time."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ..events import Events
+from .cells import feature_matrix
+from .ids import tidy_ids
+from .mapping import Mapping
+from .names import ROLES, loose
+from .parts import Part, Shelf
+
+# A field's metadata: what the log calls the column, and the log's decimal mark.
+WRITTEN, MARK = b"written", b"decimal"
+RESERVED = (*ROLES, "kind", "features", "goal")
+
+
+def assemble(parts: Sequence[Part], nodes: Part | None, mapping: Mapping, shelf: Shelf) -> Events:
+    settings = mapping.settings
+    assert settings.graph is not None
+    own = own_columns(parts, mapping)
+    table = pa.concat_tables(_with_columns(part, own, mapping, shelf) for part in parts)
+    ticks = np.asarray(table["time"])
+    if (ticks[1:] < ticks[:-1]).any():
+        table = table.take(np.argsort(ticks, kind="stable"))
+    marks = {part.mark for part in parts}
+    mark = marks.pop() if len(marks) == 1 else ""
+    written = {role: str(getattr(settings, role)) for role in ROLES} | {"kind": str(settings.kind)} | own
+    fields = [
+        field.with_metadata({WRITTEN: written.get(field.name, ""), MARK: mark}) for field in table.schema
+    ]
+    table = pa.table(table.columns, schema=pa.schema(fields))
+    return Events(
+        table, settings.graph, mapping.clock, mapping.feature_names, shelf.read(nodes) if nodes else None
+    )
+
+
+def own_columns(parts: Sequence[Part], mapping: Mapping, vectors: bool = False) -> dict[str, str]:
+    """The log's other columns: the name each goes by, and its name in the log."""
+    features, kind = set(mapping.feature_names), str(mapping.settings.kind)
+    own: dict[str, str] = {}
+    seen = set()
+    for written in dict.fromkeys(column for part in parts for column in part.columns):
+        is_repeat = loose(written) in seen or loose(written) == loose(kind) == "kind"
+        if not is_repeat and (vectors or not (written in features and re.search(r"\.\d+$", written))):
+            seen.add(loose(written))
+            name = written
+            while name.casefold() in (*RESERVED, *(each.casefold() for each in own)):
+                name = f"log_{name}"
+            own[name] = written
+    return own
+
+
+def _with_columns(part: Part, own: dict[str, str], mapping: Mapping, shelf: Shelf) -> pa.Table:
+    table = shelf.read(part)
+
+    def column(written: object) -> pa.Array:
+        stored = part.stored_name(written)
+        return table[stored] if stored else pa.repeat("", part.rows)
+
+    columns = {role: table[role] for role in ROLES}
+    if mapping.settings.kind:
+        columns["kind"] = tidy_ids(column(mapping.settings.kind))
+    if names := mapping.feature_names:
+        columns["features"] = feature_matrix(pa.table(list(map(column, names)), names=names), part.mark)
+    return pa.table(columns | {name: column(written) for name, written in own.items()})

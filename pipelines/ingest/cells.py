@@ -1,0 +1,106 @@
+"""Columns of any type as text, and text as numbers."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Mark = Literal[".", ",", ""]  # a file's decimal mark; empty where the file leaves it open
+BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>", "\\N", "-")
+
+PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
+COMMA_DECIMAL = r"^[-+]?(\d{1,3}(\.\d{3})+|\d*),\d+([eE][-+]?\d{1,3})?$"
+EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_POINT_GROUPS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
+_COMMA_GROUPS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+
+
+def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array of strings, empty where a value is missing. The float 17850.0 is written 17850."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if pa.types.is_dictionary(column.type):
+        return as_text(column.dictionary_decode())
+    if isinstance(column, pa.ExtensionArray) or pa.types.is_fixed_size_binary(column.type):
+        values = (value.hex() if isinstance(value, bytes) else value for value in column.to_pylist())
+        return pa.array(["" if value is None else str(value) for value in values], pa.string())
+    texts = column.cast(pa.string())
+    if pa.types.is_floating(column.type):
+        values = column.cast(pa.float64())
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
+        digits = pc.if_else(whole, values, 0.0).cast(pa.int64()).cast(pa.string())
+        texts = pc.if_else(pc.is_nan(values), "", pc.if_else(whole, digits, texts))
+    return texts.fill_null("") if texts.null_count else texts
+
+
+def flags(mask: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(mask.fill_null(False) if mask.null_count else mask)
+
+
+def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    return flags(pc.match_substring_regex(texts, pattern))
+
+
+def among(texts: pa.Array, values: object) -> np.ndarray:
+    return flags(pc.is_in(texts, pa.array(values, pa.string())))
+
+
+def may_hold(texts: pa.Array, characters: str) -> bool:
+    """A search of the raw bytes, which spares most columns a regular expression."""
+    data = texts.buffers()[2]
+    content = b"" if data is None else data.to_pybytes()
+    return any(character.encode() in content for character in characters)
+
+
+def try_cast(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Arrow converts a clean column quickly, but fails slowly, so the first values go ahead."""
+    try:
+        column[:8].cast(kind)
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def plain_numbers(texts: pa.Array, mark: Mark) -> pa.Array:
+    """`1.234,5`, `1 234,5` and `1,234.5` as `1234.5`; null where the text is no number or could be two."""
+    if mark == "." and try_cast(texts, pa.float64()) is not None:
+        return texts
+    texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
+    texts = pc.replace_substring_regex(texts, "[ \u00a0\u202f'’](\\d{3})\\b", r"\1")
+    unclear = matches(texts, EITHER_WAY)
+    european = matches(texts, COMMA_DECIMAL) | matches(texts, _POINT_GROUPS)
+    european &= ~unclear | (mark == ",")
+    swapped = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
+    ungrouped = pc.if_else(matches(texts, _COMMA_GROUPS), pc.replace_substring(texts, ",", ""), texts)
+    plain = pc.if_else(european, swapped, ungrouped)
+    return pc.if_else(matches(plain, PLAIN) & (~unclear | bool(mark)), plain, None)
+
+
+def numbers(column: pa.Array | pa.ChunkedArray, mark: Mark) -> np.ndarray:
+    """Float64, with true as 1 and false as 0, and NaN for whatever else is no number."""
+    texts = as_text(column)
+    values = try_cast(texts, pa.float64()) if mark == "." else None
+    if values is not None:
+        return np.asarray(values)
+    truths = pc.index_in(pc.ascii_lower(texts), pa.array(["false", "true"])).cast(pa.float64())
+    return np.asarray(pc.coalesce(plain_numbers(texts, mark).cast(pa.float64()), truths).fill_null(np.nan))
+
+
+def feature_matrix(table: pa.Table, mark: Mark) -> pa.Array:
+    """The columns of `table` as one fixed-size list of float32."""
+    matrix = np.empty((table.num_rows, table.num_columns), np.float32)
+    with np.errstate(over="ignore"):  # too large a number becomes infinity, which validation refuses
+        for position, column in enumerate(table.columns):
+            matrix[:, position] = numbers(column, mark)
+    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), table.num_columns)
+
+
+def all_finite(features: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    values = np.asarray(pc.list_flatten(features))
+    return np.isfinite(values).reshape(-1, features.type.list_size).all(axis=1)
+
+
+def joined(table: pa.Table) -> pa.Array:
+    """Each row as one line of text."""
+    return pc.binary_join_element_wise(*map(as_text, table.columns), ",")

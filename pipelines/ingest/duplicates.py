@@ -1,0 +1,165 @@
+"""The one rule for repeats.
+
+Equal rows within a file are separate events. Between files they are the same ones, so a row that one
+file has twice and another three times is three events. An event id, where the log has one, decides instead.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..duck import connect, name, parquet_files
+from .names import loose
+from .parts import OWN, Part, Shelf
+
+Key = Callable[[Part], str]  # SQL for what, beside source, target and time, makes rows equal
+
+_BY_CONTENT = """
+    WITH rows AS NOT MATERIALIZED (FROM ({rows}) WHERE time BETWEEN {first} AND {last}),
+    shared AS (
+        SELECT hash(source, target, time) AS signature FROM rows
+        GROUP BY signature HAVING min(origin) < max(origin)
+    ),
+    counted AS (
+        SELECT *, row_number() OVER (PARTITION BY source, target, time, key, origin ORDER BY part, row) AS copy
+        FROM rows WHERE hash(source, target, time) IN (FROM shared)
+    )
+    SELECT part, row FROM counted
+    QUALIFY origin > min(origin) OVER (PARTITION BY source, target, time, key, copy)
+"""
+_BY_ID = """
+    WITH rows AS NOT MATERIALIZED ({rows})
+    SELECT part, row FROM rows WHERE key IN (SELECT key FROM rows WHERE origin > 0)
+    QUALIFY row_number() OVER (PARTITION BY key ORDER BY part, row) > 1
+"""
+_SUPERSEDED = """
+    WITH rows AS NOT MATERIALIZED ({rows})
+    SELECT part, row FROM rows WHERE origin = 0 AND key IN (SELECT key FROM rows WHERE origin > 0)
+"""
+
+
+def new_events(parts: Sequence[Part], stored: Sequence[Part], shelf: Shelf, event_id: object) -> list[Part]:
+    """`parts` without the events that `stored`, or an earlier file among them, has already."""
+    if not event_id:
+        return _new_rows(parts, stored, shelf, _content_key)
+    every = [*stored, *parts]
+    repeats = _matches(_BY_ID, every, _origins(stored, parts), shelf, _id_key(event_id)) if parts else {}
+    return _without(repeats, every, shelf, range(len(stored), len(every)))
+
+
+def new_rejects(parts: Sequence[Part], stored: Sequence[Part], shelf: Shelf) -> list[Part]:
+    return _new_rows(parts, stored, shelf, lambda _: lambda _: '[reason, "row"]')
+
+
+def not_superseded(
+    stored: Sequence[Part], parts: Sequence[Part], shelf: Shelf, event_id: object
+) -> list[Part]:
+    """`stored` without the time range of each correcting file, and without the event ids they bring."""
+    ranges: dict[str, tuple[int, int]] = {}
+    for part in parts:
+        first, last = ranges.get(part.file, (part.first, part.last))
+        ranges[part.file] = min(first, part.first), max(last, part.last)
+    kept = []
+    for part in stored:
+        crossing = [
+            (first, last) for first, last in ranges.values() if first <= part.last and part.first <= last
+        ]
+        ticks = np.asarray(shelf.read(part, ["time"])["time"]) if crossing else np.zeros(0)
+        kept += shelf.keeping(
+            part, np.all([(ticks < first) | (ticks > last) for first, last in crossing], axis=0)
+        )
+    if not (event_id and kept and parts):
+        return kept
+    gone = _matches(_SUPERSEDED, [*kept, *parts], _origins(kept, parts), shelf, _id_key(event_id))
+    return _without(gone, kept, shelf, range(len(kept)))
+
+
+def _new_rows(
+    parts: Sequence[Part], stored: Sequence[Part], shelf: Shelf, key_for: Callable[[list[Part]], Key]
+) -> list[Part]:
+    """Only parts whose times overlap another file's are opened, so a new day never reads the year."""
+    every, origins = [*stored, *parts], _origins(stored, parts)
+    firsts, lasts = np.array([part.first for part in every]), np.array([part.last for part in every])
+    involved = np.zeros(len(every), bool)
+    starts, ends = [], []
+    for number, part in enumerate(parts, len(stored)):
+        earlier = (firsts <= part.last) & (part.first <= lasts) & (origins < origins[number])
+        if earlier.any():
+            involved |= earlier
+            involved[number] = True
+            starts.append(max(part.first, firsts[earlier].min()))
+            ends.append(min(part.last, lasts[earlier].max()))
+    if not starts:
+        return list(parts)
+    numbers = np.flatnonzero(involved).tolist()
+    compared = [every[number] for number in numbers]
+    query = _BY_CONTENT.format(rows="{rows}", first=min(starts), last=max(ends))
+    found = _matches(query, compared, origins[involved], shelf, key_for(compared))
+    repeats = {numbers[number]: rows for number, rows in found.items()}
+    return _without(repeats, every, shelf, range(len(stored), len(every)))
+
+
+def _origins(stored: Sequence[Part], parts: Sequence[Part]) -> np.ndarray:
+    """0 for the store, then a number for each file in the order read."""
+    files = dict.fromkeys(sorted(((part.position, part.file) for part in parts), key=lambda file: file[0]))
+    numbers = {file: number for number, file in enumerate(files, 1)}
+    return np.array([0] * len(stored) + [numbers[part.position, part.file] for part in parts])
+
+
+def _matches(
+    query: str, parts: list[Part], origins: np.ndarray, shelf: Shelf, key: Key
+) -> dict[int, np.ndarray]:
+    """The rows that `query` picks from each part."""
+    alike = defaultdict(list)
+    for number, part in enumerate(parts):
+        alike[part.columns].append(number)
+    rows = " UNION ALL ".join(
+        f"""SELECT source, target, time, {key(parts[numbers[0]])} AS key, file_row_number AS row,
+                   {numbers}[file_index::INT + 1] AS part, {origins[numbers].tolist()}[file_index::INT + 1] AS origin
+            FROM {parquet_files(shelf.path(parts[number].name) for number in numbers)}"""
+        for numbers in alike.values()
+    )
+    with connect(spill=shelf.folders[0]) as connection:
+        found = connection.sql(
+            f"SELECT part, list(row) AS rows FROM ({query.replace('{rows}', rows)}) GROUP BY part"
+        )
+        table = found.to_arrow_table()
+    return {part.as_py(): np.asarray(rows.values) for part, rows in zip(*table.columns, strict=True)}
+
+
+def _without(rows: dict[int, np.ndarray], parts: Sequence[Part], shelf: Shelf, wanted: range) -> list[Part]:
+    kept = []
+    for number in wanted:
+        stays = np.ones(parts[number].rows if number in rows else 0, bool)
+        stays[rows.get(number, [])] = False
+        kept += shelf.keeping(parts[number], stays)
+    return kept
+
+
+def _content_key(parts: list[Part]) -> Key:
+    """An export that only gained or lost columns is compared on those that all files have."""
+    column_sets = {frozenset(map(loose, part.columns)) for part in parts}
+    common = frozenset.intersection(*column_sets)
+    compared = sorted(common if common in column_sets else frozenset.union(*column_sets))
+
+    def key(part: Part) -> str:
+        cells = [
+            [_plain(name(OWN + own)) for own in sorted(part.columns) if loose(own) == column] or ["''"]
+            for column in compared
+        ]
+        return f"[{', '.join(' || chr(31) || '.join(cell) for cell in cells)}]::VARCHAR[]"
+
+    return key
+
+
+def _plain(cell: str) -> str:
+    """4, 4.0 and 4,00 are one value, as are True and true: formats differ in how they write them."""
+    number = rf"regexp_replace(trim({cell}), '^(-?\d+),(\d+)$', '\1.\2')"
+    number = rf"regexp_replace({number}, '(\d)\.0+$|(\d\.\d*[1-9])0+$', '\1\2')"
+    spellings = "WHEN 'true' THEN 'true' WHEN 'false' THEN 'false' WHEN 'nan' THEN '' WHEN 'null' THEN ''"
+    return f"(CASE lower({cell}) {spellings} ELSE {number} END)"
+
+
+def _id_key(event_id: object) -> Key:
+    return lambda part: rf"regexp_replace(trim({name(str(part.stored_name(event_id)))}), '^(\d+)\.0+$', '\1')"

@@ -1,0 +1,83 @@
+"""Every format of log, read as batches of rows in the log's own columns."""
+
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import pyarrow as pa
+
+from ..names import find
+from ..settings import LogSettings
+from ..sources import File, Source, readable
+from .batch import Batch, Pending
+from .delimited import read_delimited
+from .records import read_json_array, read_json_lines
+from .sheets import read_workbook
+from .tables import read_parquet, read_query, read_table
+from .text import blocks
+
+__all__ = ["Batch", "Pending", "is_database", "read_source"]
+
+_FIRST_CONTENT = re.compile(r"^[ \t]*(?!//|#|```)(\S)\s*(\S?)", re.MULTILINE)
+
+
+def is_database(source: Source) -> bool:
+    return isinstance(source, File) and source.suffixes[-1:] in ([".duckdb"], [".ddb"], [".db"])
+
+
+def read_source(source: Source, settings: LogSettings, narrowest: int = 3) -> Generator[Pending, None, None]:
+    """`narrowest` is the fewest columns that make a table."""
+    with readable(source.name):
+        if isinstance(source, File):
+            for pending in _read_file(source, settings, narrowest):
+                yield partial(_with_partitions, pending, source)
+        elif isinstance(source.content, str):
+            yield from read_query(source.content, source.name, settings)
+        else:
+            yield from read_table(source.content, source.name, settings)
+
+
+def _read_file(file: File, settings: LogSettings, narrowest: int) -> Iterator[Pending]:
+    if is_database(file):
+        yield from read_query(settings.query, file.name, settings, database=file.path)
+        return
+    with file.open() as (stream, size):
+        magic = b""
+        if stream.seekable():
+            magic = stream.read(4)
+            stream.seek(0)
+        if magic == b"PAR1":
+            yield from read_parquet(stream, size, file.name, settings)
+        elif magic == b"PK\x03\x04":
+            yield from read_workbook(stream, size, file.name, settings, narrowest)
+        else:
+            yield from _read_text(
+                blocks(stream, size, file.name, settings.encoding), file, settings, narrowest
+            )
+
+
+def _read_text(
+    text: Iterator[tuple[int, str]], file: File, settings: LogSettings, narrowest: int
+) -> Iterator[Pending]:
+    first = next(text, (1, ""))
+    text = chain([first], text)
+    content = _FIRST_CONTENT.search(first[1])
+    opening = content[1] + content[2] if content else ""
+    if opening in ("[{", "[]"):
+        return read_json_array(text, file.name, settings)
+    if opening in ('{"', "{}") or {".jsonl", ".ndjson"} & set(file.suffixes):
+        return read_json_lines(text, file.name, settings)
+    return read_delimited(text, file.name, settings, narrowest)
+
+
+def _with_partitions(pending: Pending, file: File) -> Batch:
+    """A partitioned export keeps some columns in the names of its folders."""
+    with readable(file.name):
+        batch = pending()
+    table = batch.table
+    for name, value in file.partitions.items():
+        if batch.named and table.num_columns and not find(name, table.column_names):
+            table = table.append_column(name, pa.repeat(value, table.num_rows))
+    return replace(batch, table=table)

@@ -1,0 +1,55 @@
+"""Text files as blocks of whole lines."""
+
+import io
+from collections.abc import Iterator
+from typing import IO
+
+from ...errors import InputError
+from ..limits import MAX_LINE, check_expansion
+from ..settings import option
+
+BLOCK = MAX_LINE  # so only the line that ends a block can be too long
+MAX_QUOTED_LINES = 1000
+
+
+def blocks(stream: IO[bytes], size: int, file: str, encoding: str) -> Iterator[tuple[int, str]]:
+    """The number of each block's first line, and its text, with every kind of line end as a newline."""
+    reader = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
+    line, total = 1, 0
+    try:
+        while text := reader.read(BLOCK):
+            text += _rest_of_record(reader, text)
+            total += len(text)
+            if size:
+                check_expansion(file, size, total)
+            if len(text) > MAX_LINE and _longest_line_from(text, BLOCK - 1) > MAX_LINE:
+                raise InputError(
+                    f"{file} has a line of more than {MAX_LINE:,} characters, which is the limit. "
+                    "Export one event, or one session, a line."
+                )
+            yield line, text
+            line += text.count("\n")
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].count(b"\n")
+        raise InputError(
+            f"{file} is not {encoding} text, at or after line {line}. Save it as UTF-8, or name its encoding, "
+            f"as in {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}."
+        ) from None
+
+
+def _rest_of_record(reader: IO[str], text: str) -> str:
+    """Up to the end of the line, and on while a quoted value is open."""
+    lines = [reader.readline(MAX_LINE + 1)]
+    quotes = (text.count('"') if '"' in text else 0) + lines[0].count('"')
+    length = len(lines[0])
+    while quotes % 2 and lines[-1].endswith("\n") and len(lines) < MAX_QUOTED_LINES and length < MAX_LINE:
+        lines.append(reader.readline(MAX_LINE + 1))
+        quotes += lines[-1].count('"')
+        length += len(lines[-1])
+    return "".join(lines)
+
+
+def _longest_line_from(text: str, position: int) -> int:
+    """The length of the longest line from the one at `position` on."""
+    return max(map(len, text[text.rfind("\n", 0, position) + 1 :].split("\n")))

@@ -1,0 +1,55 @@
+"""Ids stay text. Only what spreadsheets and data frames did to them is undone."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .cells import BLANKS, among, as_text, flags, matches, may_hold
+from .evidence import Evidence
+
+_NEVER_AN_ID = ("\\N", "#N/A", "<NA>")
+_OTHER_IDS_TOLERATED = 0.01
+
+
+def tidy_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Without surrounding spaces, and with accents composed as most systems store them."""
+    texts = as_text(column)
+    if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        return pc.ascii_trim_whitespace(texts) if may_hold(texts, " \t\n") else texts
+    coded = pc.utf8_trim_whitespace(texts).dictionary_encode()
+    composed = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
+    return pa.array(composed, pa.string()).take(coded.indices)
+
+
+def survey_ids(texts: pa.Array, role: str, rows: np.ndarray, evidence: Evidence) -> None:
+    whole = flags(pc.ascii_is_decimal(texts))
+    blank = np.zeros_like(whole) if whole.all() else among(texts, BLANKS)
+    dotted = matches(texts, r"^-?\d+\.0+$") if may_hold(texts, ".") else np.zeros_like(whole)
+    evidence.note(f"{role} whole", (whole | dotted) & rows)
+    evidence.note(f"{role} other", ~(whole | dotted | blank) & rows)
+    if blank.any() or dotted.any():
+        evidence.note(f"{role} depends", dotted | (blank & flags(pc.not_equal(texts, ""))))
+
+
+def are_whole_numbers(role: str, evidence: Evidence) -> bool:
+    return evidence[f"{role} other"] <= _OTHER_IDS_TOLERATED * evidence[f"{role} whole"]
+
+
+def clean_ids(texts: pa.Array, whole_numbers: bool, anonymous: Sequence[str] = ()) -> pa.Array:
+    """Among whole numbers, `17850.0` is 17850 and `NA` is nobody. Among words, `NA` may be Namibia."""
+    if not anonymous and pc.all(pc.ascii_is_decimal(texts), min_count=0).as_py():
+        return texts
+    if whole_numbers and may_hold(texts, "."):
+        texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
+    nobody = among(texts, [*(BLANKS if whole_numbers else _NEVER_AN_ID), *anonymous])
+    return pc.if_else(nobody, "", texts) if nobody.any() else texts
+
+
+def lost_digits(texts: pa.Array) -> np.ndarray:
+    """`1.23457E+15` was a long id once, and would now merge many."""
+    if not may_hold(texts, "+"):
+        return np.zeros(len(texts), bool)
+    return matches(texts, r"^\d([.,]\d+)?[eE]\+\d\d$")

@@ -1,0 +1,88 @@
+"""The optional node table: display names and features."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import InputError
+from .cells import all_finite, among, as_text, feature_matrix, flags
+from .columns import first_rows, group
+from .formats import Batch, read_source
+from .ids import clean_ids, tidy_ids
+from .mapping import ID_ROLES, Mapping
+from .names import find
+from .settings import LogSettings, option
+from .sources import list_sources
+
+_DISPLAY_NAMES = ("name", "display_name", "title", "label", "description")
+
+
+def read_nodes(mapping: Mapping) -> pa.Table:
+    """`node`, `side`, and `name` and `features` where a table has them."""
+    given = mapping.settings
+    settings = LogSettings(header=True, encoding=given.encoding, node_features=given.node_features)
+    batches = [
+        each() for source in list_sources(given.nodes) for each in read_source(source, settings, narrowest=2)
+    ]
+    tables = [_nodes(batch, mapping) for batch in batches if len(batch.lines) or batch.broken]
+    if not tables:
+        raise InputError(f"The node table has no rows. Fill it, or leave out {option('nodes', 'FILE')}.")
+    table = pa.concat_tables(tables, promote_options="default")
+    counts = table.group_by(["node", "side"], use_threads=False).aggregate([([], "count_all")])
+    for node in counts.filter(pc.greater(counts["count_all"], 1))["node"][:1]:
+        raise InputError(f"The node table lists {node.as_py()!r} more than once. Keep one row for each node.")
+    return table
+
+
+def _nodes(batch: Batch, mapping: Mapping) -> pa.Table:
+    for line, reason, _ in batch.broken[:1]:
+        raise InputError(
+            f"Cannot read line {line} of the node table {batch.file}: {reason}. Mend or remove it."
+        )
+    columns = batch.table.column_names
+    by_role = {role: find(getattr(mapping.settings, role), columns) for role in ID_ROLES}
+    id_column = (
+        find("node", columns) or find("id", columns) or by_role["source"] or by_role["target"] or columns[0]
+    )
+    texts = tidy_ids(batch.table[id_column])
+    listed = flags(pc.not_equal(texts, ""))
+    sides = _sides(batch, mapping, [role for role in ID_ROLES if by_role[role] == id_column], listed)
+    as_source, as_target = (clean_ids(texts, mapping.whole_ids.get(role, False)) for role in ID_ROLES)
+    nodes = {"node": pc.if_else(pc.equal(sides, "target"), as_target, as_source), "side": sides}
+    if name := next(filter(None, (find(name, columns) for name in _DISPLAY_NAMES)), None):
+        nodes["name"] = as_text(batch.table[name])
+    if mapping.settings.node_features:
+        nodes["features"] = _features(batch, mapping.settings.node_features, listed)
+    return pa.table(nodes).filter(listed)
+
+
+def _sides(batch: Batch, mapping: Mapping, roles: list[str], listed: np.ndarray) -> pa.Array:
+    if mapping.settings.graph != "bipartite":
+        return pa.repeat("node", len(listed))
+    if column := find("side", batch.table.column_names):
+        sides = pc.utf8_lower(tidy_ids(batch.table[column]))
+        if among(sides, ID_ROLES)[listed].all():
+            return sides
+    elif roles:
+        return pa.repeat(roles[0], len(listed))
+    raise InputError(
+        f"The node table {batch.file} must say which side of a bipartite log each node is on. Name its id column "
+        f"{mapping.settings.source} or {mapping.settings.target}, or give it a column side that holds source or "
+        f"target.{first_rows(batch)}"
+    )
+
+
+def _features(batch: Batch, wanted: tuple[str, ...], listed: np.ndarray) -> pa.Array:
+    columns, names = batch.table.column_names, []
+    for name in wanted:
+        names += group(name, columns) or [find(name, columns) or ""]
+        if not names[-1]:
+            raise InputError(
+                f"The node table {batch.file} has no column {name!r}. Choose from: {', '.join(columns)}."
+            )
+    features = feature_matrix(batch.table.select(names), batch.mark)
+    for line in batch.lines[~all_finite(features) & listed][:1]:
+        raise InputError(
+            f"Line {line} of the node table {batch.file} has a feature that is no finite number. Mend it."
+        )
+    return features

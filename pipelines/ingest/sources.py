@@ -1,0 +1,164 @@
+"""Turn what users call a log into files to open or tables in memory."""
+
+import glob
+import hashlib
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from lzma import LZMAError
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+import fsspec
+import pyarrow as pa
+from fsspec.compression import compr
+
+from ..errors import InputError, TidegraphError
+from .credentials import redact
+
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4"}
+_NOT_A_LOG = re.compile(r"^([._]|~\$|(readme|licen[cs]e)\b)|\.(md|toml|crc|tmp|part)$", re.IGNORECASE)
+_QUERY = re.compile(r"\s*(select|from|with)\s", re.IGNORECASE)
+_CHANGE_MARKS = ("mtime", "created", "ETag", "etag", "LastModified", "generation")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A data frame, an Arrow table, a DuckDB relation or the text of a query."""
+
+    content: Any
+    name: str
+    stamp: None = None
+
+
+@dataclass(frozen=True)
+class File:
+    filesystem: Any
+    path: str
+    name: str  # safe to show and to store
+    stamp: str | None  # changes whenever the content does, where the file system can tell
+    member: str | None = None  # inside a zip archive
+    partitions: dict[str, str] = field(default_factory=dict)  # from folders named key=value
+
+    @property
+    def suffixes(self) -> list[str]:
+        return [suffix.lower() for suffix in PurePosixPath(self.member or self.path.split("?")[0]).suffixes]
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[IO[bytes], int]]:
+        """The decompressed bytes, and the size of the file as it is stored."""
+        with ExitStack() as stack:
+            stream = stack.enter_context(self.filesystem.open(self.path, "rb"))
+            size = getattr(stream, "size", None) or 0
+            if self.member:
+                stream = stack.enter_context(zipfile.ZipFile(stream).open(self.member))
+            codec = _CODECS.get("".join(self.suffixes[-1:]))
+            if codec in ("zstd", "lz4"):
+                stream = stack.enter_context(pa.CompressedInputStream(stream, codec))
+            elif codec:
+                stream = stack.enter_context(compr[codec](stream, mode="rb"))
+            yield stream, size
+
+
+Source = File | Table
+
+
+def list_sources(logs: Any) -> list[Source]:
+    sources: list[Source] = []
+    for log in logs if isinstance(logs, list | tuple) else [logs]:
+        if not isinstance(log, str | os.PathLike):
+            sources.append(Table(log, "the table"))
+        elif isinstance(log, str) and _QUERY.match(log) and not os.path.exists(log):  # noqa: PTH110
+            sources.append(Table(log, "the query"))
+        else:
+            with readable(redact(log)):
+                sources += _files(os.fspath(log))
+    return sources
+
+
+@contextmanager
+def readable(name: str) -> Iterator[None]:
+    """Report a failure to fetch or unpack as the user's to fix, without the URL's secrets."""
+    try:
+        yield
+    except TidegraphError:
+        raise
+    except ImportError as error:
+        extra = "tidegraph[s3]" if "s3fs" in str(error) else "the package it names"
+        raise InputError(f"Cannot read {name}: {error}. Install {extra}.") from None
+    except Exception as error:
+        damage = (OSError, EOFError, ValueError, SyntaxError, zlib.error, LZMAError, zipfile.BadZipFile)
+        if not isinstance(error, (*damage, NotImplementedError)) and "://" not in name:
+            raise  # each remote file system has errors of its own
+        raise InputError(
+            f"Cannot read {name}: {redact(error)[:300].rstrip('.')}. "
+            "Check that it is reachable and complete, and that its name fits its format."
+        ) from None
+
+
+def _files(log: str) -> list[File]:
+    filesystem, path = fsspec.url_to_fs(log) if "://" in log else _local(log)
+    found = _matches(filesystem, path)
+    if not found:
+        raise InputError(f"There is no log at {redact(log)}. Check the path, or quote a glob.")
+    files = []
+    for match, details in sorted(found.items()):
+        name = redact(filesystem.unstrip_protocol(match) if "://" in log else match)
+        below = PurePosixPath(match.removeprefix(path)).parts[:-1]
+        partitions = dict(folder.split("=", 1) for folder in below if "=" in folder and match != path)
+        files += [
+            File(
+                filesystem, match, f"{name}/{member}" if member else name, _stamp(details), member, partitions
+            )
+            for member in _members(filesystem, match, name)
+        ]
+    return files
+
+
+def _local(log: str) -> tuple[Any, str]:
+    if not log.strip():
+        raise InputError("The log's path is empty. Name a file, a folder, a glob or a URL.")
+    filesystem = fsspec.filesystem("file")
+    return filesystem, filesystem._strip_protocol(log)
+
+
+def _matches(filesystem: Any, path: str) -> dict[str, dict[str, Any]]:
+    """A name that exists is never a glob, so `sales[1].csv` is that file."""
+    is_web = path.startswith(("http://", "https://"))
+    if is_web or filesystem.isfile(path):
+        return {path: filesystem.info(path)}
+    if filesystem.isdir(path):
+        found = filesystem.find(path, detail=True)
+        return {name: details for name, details in found.items() if _is_log(name.removeprefix(path))}
+    matches: dict[str, dict[str, Any]] = {}
+    for match in filesystem.glob(path) if glob.has_magic(path) else []:
+        if match != path and _is_log(PurePosixPath(match).name):
+            matches |= _matches(filesystem, match)
+    return matches
+
+
+def _is_log(relative_path: str) -> bool:
+    return not any(_NOT_A_LOG.search(part) for part in relative_path.split("/"))
+
+
+def _members(filesystem: Any, path: str, name: str) -> list[str | None]:
+    if re.search(r"\.(tar(\.\w+)?|tgz|7z|rar|xls)$", path, re.IGNORECASE):
+        raise InputError(f"Cannot read the format of {name}. Unpack it, or save it as CSV or xlsx.")
+    if not path.lower().endswith(".zip"):
+        return [None]
+    with filesystem.open(path, "rb") as stream:
+        members = [member for member in zipfile.ZipFile(stream).infolist() if not member.is_dir()]
+    if any(member.flag_bits & 1 for member in members):
+        raise InputError(f"{name} is protected by a password. Unpack it first.")
+    return [*sorted(member.filename for member in members if _is_log(member.filename))]
+
+
+def _stamp(details: dict[str, Any]) -> str | None:
+    marks = [str(details[key]) for key in _CHANGE_MARKS if key in details]
+    if not marks or details.get("islink"):
+        return None
+    return hashlib.sha256(repr((details.get("size"), marks)).encode()).hexdigest()[:16]

@@ -1,0 +1,146 @@
+"""The time column as int64 ticks, and the choices that only the whole log can settle."""
+
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..clock import DAY, HOUR, SECOND
+from ..errors import InputError
+from .cells import Mark, as_text, flags, matches, may_hold, plain_numbers, try_cast
+from .dates import UNREADABLE, date_ticks, iso_ticks
+from .evidence import Evidence
+from .names import loose
+from .settings import LogSettings, option
+
+UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY}
+UNITS |= {"steps": SECOND}
+_EXCEL_1970 = 25569
+_LARGEST = 9.2e18
+# Unix times run from 1980 to where ticks overflow. The ranges are far apart, so any one row shows its unit.
+_RANGES = {
+    unit: (315532800 * SECOND / UNITS[unit], _LARGEST / UNITS[unit]) for unit in ("s", "ms", "us", "ns")
+}
+_RANGES["steps"] = (-_LARGEST / SECOND, _RANGES["s"][0])
+_EXCEL_RANGE = (_EXCEL_1970 + 3652, _EXCEL_1970 + 36525)  # 1980 to 2070
+_COMPACT_DATE = r"^(19[7-9]|20\d)\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
+
+
+def time_ticks(column: pa.Array, settings: LogSettings, mark: Mark, evidence: Evidence) -> np.ndarray:
+    """`UNREADABLE` marks what is no time under these settings."""
+    zone = settings.timezone or "UTC"
+    texts = column if pa.types.is_timestamp(column.type) else as_text(column)
+    if (ticks := iso_ticks(texts, zone)) is not None:
+        evidence.note("dates", ticks != UNREADABLE)
+        return np.full_like(ticks, UNREADABLE) if settings.time_unit == "steps" else ticks
+    texts = as_text(texts)
+    plain = texts if pc.all(pc.ascii_is_decimal(texts)).as_py() else _numbers_among(texts, mark)
+    numeric = flags(plain.is_valid())
+    if numeric.all():
+        return _number_ticks(plain, settings, evidence)
+    ticks = np.full(len(texts), UNREADABLE)
+    dates = date_ticks(texts.filter(~numeric), zone, bool(settings.day_first), evidence)
+    evidence.note("dates", dates != UNREADABLE)
+    if settings.time_unit != "steps":
+        ticks[~numeric] = dates
+    if numeric.any():
+        ticks[numeric] = _number_ticks(plain.drop_null(), settings, evidence)
+    return ticks
+
+
+def _numbers_among(texts: pa.Array, mark: Mark) -> pa.Array:
+    if may_hold(texts, ":") and matches(texts, r":|^$").all():
+        return pa.nulls(len(texts), pa.string())
+    plain = plain_numbers(texts, mark)
+    # A spreadsheet shows 1700000012345 as 1.7E+12, and saves it so.
+    return (
+        pc.if_else(matches(plain, r"^\d(\.\d{1,5})?E\+1[1-9]$"), None, plain)
+        if may_hold(texts, "E")
+        else plain
+    )
+
+
+def _number_ticks(texts: pa.Array, settings: LogSettings, evidence: Evidence) -> np.ndarray:
+    whole = try_cast(texts, pa.int64())
+    values = np.asarray(texts.cast(pa.float64())) if whole is None else np.asarray(whole).astype(float)
+    _survey_numbers(texts, values, evidence)
+    unit, zone = settings.time_unit, settings.timezone or "UTC"
+    if unit is None:
+        return np.full(len(texts), UNREADABLE)
+    if unit == "yyyymmdd":
+        return date_ticks(texts, zone, False, Evidence())
+    if unit == "excel":  # a double holds such a day to about a microsecond, so round to milliseconds
+        fits = (values > 0) & (values < 1e5)
+        moments = np.round((np.where(fits, values, 0) - _EXCEL_1970) * 86_400_000).astype("datetime64[ms]")
+        return np.where(fits, iso_ticks(pa.array(moments), zone), UNREADABLE)  # type: ignore[arg-type]
+    fits = np.abs(values) < _LARGEST / UNITS[unit]
+    if whole is not None:
+        return np.where(fits, np.asarray(whole) * UNITS[unit], UNREADABLE)
+    return np.where(
+        fits, _exact_product(pc.if_else(fits & (abs(values) > 1e-18), texts, "0"), UNITS[unit]), UNREADABLE
+    )
+
+
+def _exact_product(texts: pa.Array, factor: int) -> np.ndarray:
+    """Through decimals: a double would move 1289241911.72836 by a hundred nanoseconds."""
+    exact = try_cast(texts, pa.decimal128(38, 9))
+    if exact is not None and factor == SECOND:  # the digits are the ticks already
+        return np.asarray(exact.view(pa.decimal128(38, 0)).cast(pa.int64()))
+    exact = texts.cast(pa.decimal256(45, 25), safe=False)
+    product = pc.multiply(exact, pa.scalar(Decimal(factor), pa.decimal256(15, 0)))
+    return np.asarray(pc.round(product, round_mode="half_to_even").cast(pa.int64()))
+
+
+def _survey_numbers(texts: pa.Array, values: np.ndarray, evidence: Evidence) -> None:
+    evidence.note("numbers", np.isfinite(values), texts)
+    for unit, (low, high) in _RANGES.items():
+        evidence.note(unit, (values >= low) & (values < high))
+    if (serial := (values >= _EXCEL_RANGE[0]) & (values < _EXCEL_RANGE[1])).any():
+        seconds = values[serial] * 86400
+        on_a_second = abs(seconds - seconds.round()) < 0.002
+        evidence.note("excel", serial)
+        evidence.note("excel second", on_a_second)
+        evidence.note("excel clock", on_a_second & (values[serial].round(5) != values[serial]))
+    if any(((values >= 1.97e7 * scale) & (values < 2.1e7 * scale)).any() for scale in (1, 1e4, 1e6)):
+        evidence.note("yyyymmdd", matches(texts, _COMPACT_DATE))
+
+
+def choose_unit(evidence: Evidence, column: str, among_dates: bool) -> str | None:
+    """What most of the log's numbers count; None where it has none, or only strays among its dates."""
+    count = evidence["numbers"]
+    if not count:
+        return None
+    is_date = "date" in loose(column) or loose(column) in ("day", "dt")
+    if evidence["yyyymmdd"] > count * (0.5 if is_date else 0.99):
+        return "yyyymmdd"
+    has_clock = evidence["excel second"] == count and evidence["excel clock"]
+    if evidence["excel"] > count / 2 and (is_date or has_clock or among_dates):
+        return "excel"
+    unit = max(_RANGES, key=lambda unit: evidence[unit])
+    if among_dates and (unit == "steps" or not evidence[unit]):
+        return None
+    if sum(evidence[unit] for unit in _RANGES) < count / 2:
+        raise InputError(
+            f"Times such as {evidence.examples['numbers']} in the column {column!r} are neither Unix times "
+            f"nor small steps. Name their unit, as in {option('time_unit', 'ms')} (ns, us, ms, s, m, h or d)."
+        )
+    return unit
+
+
+def choose_day_first(evidence: Evidence, column: str) -> bool | None:
+    examples = evidence.examples
+    fix = f"Add {option('day_first', 'true')} or {option('day_first', 'false')}"
+    if evidence["day first"] and evidence["month first"]:
+        raise InputError(
+            f"The column {column!r} has dates with the day first ({examples['day first']}) and with the month "
+            f"first ({examples['month first']}). {fix} to reject the others, or export the dates as 2024-01-31."
+        )
+    if evidence["day first"] or evidence["month first"]:
+        return bool(evidence["day first"])
+    if evidence["either first"]:
+        raise InputError(
+            f"No date in the column {column!r} shows whether {examples['either first']} has the day or the "
+            f"month first. {fix}."
+        )
+    return None

@@ -1,0 +1,7 @@
+"""The event store: Parquet files that never change, and one manifest that says which of them count."""
+
+from .erasure import Erasure
+from .result import IngestResult
+from .store import EventStore
+
+__all__ = ["Erasure", "EventStore", "IngestResult"]

@@ -1,0 +1,163 @@
+"""Work out the state that follows an ingest. New files go to the scratch folder; the store is only read."""
+
+from collections import Counter
+from datetime import UTC, datetime
+
+from pydantic import BaseModel
+
+from ...pipelines.errors import InputError, SettingsError
+from ...pipelines.ingest.cells import all_finite
+from ...pipelines.ingest.duplicates import new_events, new_rejects, not_superseded
+from ...pipelines.ingest.mapping import Mapping
+from ...pipelines.ingest.parts import Shelf, count_reasons, count_rows
+from ...pipelines.ingest.rejects import ANONYMOUS, FORGOTTEN
+from ...pipelines.ingest.staging import Staged
+from .census import counted, recounted, sides
+from .erasure import Eraser
+from .manifest import FileRecord, IngestRecord, Manifest, State
+from .result import IngestResult
+
+
+class Plan(BaseModel):
+    """What the steps of an ingest pass to each other."""
+
+    staged: Staged
+    replace: bool
+    staged_against: Mapping | None
+    validated: bool = False
+
+
+def merge(manifest: Manifest, plan: Plan, shelf: Shelf) -> tuple[Manifest, IngestResult]:
+    before, staged = manifest.current, plan.staged
+    mapping, number = staged.mapping.remembered(), len(before.ingests) + 1
+    _check_still_valid(before, plan)
+    _check_stored_events(before, mapping, staged, shelf)
+
+    eraser, event_id = Eraser(manifest.forgotten, shelf), mapping.settings.event_id
+    offered = eraser.rows(staged.parts)
+    kept = not_superseded(before.parts, offered, shelf, event_id) if plan.replace else before.parts
+    added = [part.numbered(number) for part in new_events(offered, kept, shelf, event_id)]
+    rejects = new_rejects(eraser.rows(staged.rejects), before.rejects, shelf)
+    state = before.model_copy(
+        update={
+            "mapping": mapping,
+            "parts": kept,
+            "rejects": before.rejects + [part.numbered(number) for part in rejects],
+            "node_table": eraser.nodes(staged.nodes) or before.node_table,
+            "files": before.files | _file_records(staged),
+        }
+    )
+    if sides(state) != sides(before):
+        state = recounted(state, shelf)
+    state, new_node_share = counted(state, added, shelf)
+    state.parts = kept + added
+    if kept != before.parts:
+        state = recounted(state, shelf)
+
+    reasons = count_reasons(staged.rejects) + Counter(
+        {FORGOTTEN: count_rows(staged.parts) - count_rows(offered)}
+    )
+    result = _result(before, state, staged, reasons, count_rows(added), count_rows(kept))
+    if added or rejects or result.replaced:
+        state.ingests = [*before.ingests, _record(number, result, staged, reasons, new_node_share)]
+    is_change = state.ingests != before.ingests or content(state) != content(before)
+    return manifest.model_copy(
+        update={"current": state, "previous": before if is_change else manifest.previous}
+    ), result
+
+
+def content(state: State) -> list[object]:
+    """Everything that `read` depends on."""
+    if state.mapping is None:
+        return []
+    settings = state.mapping.settings
+    parts = [(part.digest, part.mark) for part in state.parts]
+    meaning = [settings.graph, settings.kind or None, state.mapping.feature_names, state.mapping.clock]
+    return [parts, meaning, state.node_table and state.node_table.digest]
+
+
+def _check_still_valid(state: State, plan: Plan) -> None:
+    """Another ingest or an undo may have come between staging and now."""
+    stamps = {record.stamp for record in state.files.values()}
+    is_same_reading = state.mapping in (None, plan.staged_against) or plan.staged.mapping.agrees_with(
+        state.mapping
+    )  # type: ignore[arg-type]
+    if not is_same_reading or any(log.stamp not in stamps for log in plan.staged.skipped):
+        raise InputError(
+            "Another command changed the store while the log was read. Nothing was added: run it again."
+        )
+
+
+def _check_stored_events(state: State, mapping: Mapping, staged: Staged, shelf: Shelf) -> None:
+    """Features and event ids may be named later, if the events stored so far have them."""
+    if state.mapping is None:
+        return
+    old, new = state.mapping.settings, mapping.settings
+    if state.node_table and not staged.nodes and (old.graph == "bipartite") != (new.graph == "bipartite"):
+        raise SettingsError("The stored node table has the sides of another kind of graph. Give it again.")
+    if not staged.nodes and new.node_features != old.node_features:
+        raise SettingsError("Other node features need the node table again: add --set nodes=FILE.")
+    features = [name for name in mapping.feature_names if name not in state.mapping.feature_names]
+    needed = features + ([str(new.event_id)] if new.event_id and new.event_id != old.event_id else [])
+    for part in state.parts if needed else ():
+        for name in needed:
+            if not part.stored_name(name):
+                raise SettingsError(
+                    f"The events stored from {part.file} have no column {name!r}. Leave it out."
+                )
+        if features and not (finite := all_finite(shelf.features(part, features))).all():
+            line = shelf.read(part, ["line"])["line"][int(finite.argmin())]
+            raise SettingsError(
+                f"The event stored from {part.file}, line {line}, has no finite number in {', '.join(features[:5])}. "
+                "Leave that feature out, or ingest the log with it into a new workspace."
+            )
+
+
+def _file_records(staged: Staged) -> dict[str, FileRecord]:
+    records = [FileRecord(stamp=log.stamp or "", usable=0, rejected=0, anonymous=0) for log in staged.logs]
+    for part in staged.parts:
+        records[part.position].usable += part.rows
+    for part in staged.rejects:
+        records[part.position].rejected += part.rows
+        records[part.position].anonymous += part.reasons.get(ANONYMOUS, 0)
+    return {log.name: record for log, record in zip(staged.logs, records, strict=True) if log.stamp}
+
+
+def _result(
+    before: State, after: State, staged: Staged, reasons: Counter[str], added: int, kept: int
+) -> IngestResult:
+    skipped = [before.files[log.name] for log in staged.skipped]
+    usable = count_rows(staged.parts) - reasons[FORGOTTEN] + sum(record.usable for record in skipped)
+    return IngestResult(
+        events=count_rows(after.parts),
+        nodes=after.nodes,
+        added=added,
+        duplicates=usable - added,
+        rejected=reasons.total() + sum(record.rejected for record in skipped),
+        anonymous=reasons[ANONYMOUS] + sum(record.anonymous for record in skipped),
+        replaced=count_rows(before.parts) - kept,
+        notes=tuple(staged.notes),
+    )
+
+
+def _record(
+    number: int, result: IngestResult, staged: Staged, reasons: Counter[str], new_node_share: float | None
+) -> IngestRecord:
+    """Of the files that were read, so that one night's volume compares with another's."""
+    read = count_rows(staged.parts) + count_rows(staged.rejects)
+    return IngestRecord(
+        number=number,
+        at=datetime.now(UTC).isoformat(timespec="seconds"),
+        files=len(staged.logs),
+        read=read,
+        added=result.added,
+        duplicates=read - result.added - reasons.total(),
+        rejected=reasons.total(),
+        anonymous=reasons[ANONYMOUS],
+        replaced=result.replaced,
+        events=result.events,
+        nodes=result.nodes,
+        rejects=dict(reasons),
+        new_node_share=new_node_share,
+        notes=staged.notes,
+    )
