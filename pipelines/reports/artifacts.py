@@ -39,3 +39,9 @@ def read_artifact(folder: Path, name: str) -> Any:
     if newer:
         raise InputError(f"The artifact {path} was written by a later release. Upgrade tidegraph to read it.")
     return content
+
+
+def require_artifact(folder: Path, name: str) -> Any:
+    if (content := read_artifact(folder, name)) is None:
+        raise InputError(f"There is no {name}.json in {folder}. Name a run that finished.")
+    return content

@@ -102,11 +102,16 @@ def estimates(
     return figure
 
 
+def from_zero(figure: Figure) -> Figure:
+    figure["layout"]["yaxis"]["rangemode"] = "tozero"
+    return figure
+
+
 def mark(figure: Figure, x: Any, text: str, lane: int = 0) -> Figure:
     """Add an upright, labelled rule at `x`. Labels in different lanes never collide."""
     layout, line = figure["layout"], {"color": MUTED, "width": 1, "dash": "dot"}
     rule = {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line}
-    note = {"x": x, "yref": "paper", "y": 1 - 0.09 * lane, "yanchor": "top", "xanchor": "left"}
+    note = {"x": x, "yref": "paper", "y": 1 - 0.09 * lane, "yanchor": "top", "xanchor": "right"}
     layout.setdefault("shapes", []).append(rule)
     layout.setdefault("annotations", []).append(
         note | {"text": plain(text), "showarrow": False, "font": {"color": MUTED}, "bgcolor": "#ffffffcc"}
@@ -127,6 +132,7 @@ def _over_x(traces: list[dict[str, Any]], y_title: str, x_title: str, y_format: 
         "yaxis": {"title": {"text": plain(y_title)}, "tickformat": y_format, "hoverformat": y_format},
         "hovermode": "x unified",
         "showlegend": len(traces) > 1,
+        "height": 360 if len(traces) > 3 else 280,
     }
     return {"data": traces, "layout": layout}
 

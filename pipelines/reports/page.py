@@ -16,6 +16,7 @@ from .charts import THEME
 
 TEMPLATES = Path(__file__).with_name("templates")
 PLOT_HEIGHT = 300
+FILTERS = ("number", "signed", "percent", "measured", "counted", "duration", "moment", "words", "label")
 
 
 def render_page(template: str, script_url: str | None = None, **context: Any) -> str:
@@ -56,7 +57,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("number", "signed", "percent", "counted", "duration", "moment", "words", "label"):
+    for name in FILTERS:
         environment.filters[name] = getattr(wording, name)
     environment.filters["figure_json"] = _figure_json
     environment.tests["numeric"] = wording.is_number

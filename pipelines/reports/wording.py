@@ -52,6 +52,13 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:,.0%}"
 
 
+def measured(name: str, value: float | None) -> str:
+    """A monitoring figure, as its name says it should read. Counts come out of metric stores as floats."""
+    if name.endswith(("_share", "_churn")):
+        return percent(value)
+    return number(round(value) if value is not None and name.endswith("_sources") else value)
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 

@@ -1,0 +1,51 @@
+"""The link-prediction report."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from . import data_views, score_views
+from .artifacts import read_artifact, require_artifact
+from .findings import findings
+from .page import write_page
+from .verdict import verdict
+from .wording import counted, duration, label, moment
+
+OPTIONAL = ("profile", "training", "ingests", "gate", "monitoring")
+
+
+def write_report(folder: Path, path: Path) -> Path:
+    """Render the artifacts in `folder`, and nothing else, as one HTML file."""
+    run, evaluation = require_artifact(folder, "run"), require_artifact(folder, "evaluation")
+    optional = {name: read_artifact(folder, name) for name in OPTIONAL}
+    settings, profile = run.get("settings", {}), optional["profile"]
+    return write_page(
+        path,
+        "report.html",
+        run=run,
+        facts={label(name): _fact(name, value) for name, value in run.items() if name != "settings"},
+        settings={name: _setting(name, value) for name, value in settings.items()},
+        evaluation=evaluation,
+        findings=list(findings(profile, settings)) if profile else [],
+        verdict=verdict,
+        score_views=score_views,
+        data_views=data_views,
+        **optional,
+    )
+
+
+def _fact(name: str, value: Any) -> Any:
+    if name == "seconds":
+        return duration(value)
+    if name == "created":
+        return f"{moment(value)} UTC"
+    return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _setting(name: str, value: Any) -> str:
+    """As it would be typed. Lists of ids are only counted: a report is passed around, and outlives an erasure."""
+    if name in ("allow", "block") and isinstance(value, list):
+        return counted(len(value), "id")
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}={_setting(key, each)}" for key, each in value.items()) or "none"
+    return str(value).lower() if isinstance(value, bool | None) else str(value)

@@ -1,0 +1,136 @@
+"""What a log looks like, in all and period by period. The result names no node."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from ..clock import DAY, HOUR, SECOND, Clock
+from ..duck import connect, name
+from ..events import Events
+
+MOST_PERIODS, FEWEST_PERIODS, EVENTS_PER_PERIOD = 200, 12, 40
+MOST_KINDS = 12
+NUMERIC_SHARE = 0.9  # of a text column's values, for it to count as numeric
+MONDAY = 4 * DAY
+CALENDAR_WIDTHS = (
+    SECOND,
+    60 * SECOND,
+    600 * SECOND,
+    HOUR,
+    6 * HOUR,
+    *(days * DAY for days in (1, 7, 28, 364)),
+)
+ROUND_WIDTHS = tuple(digit * 10**power for power in range(19) for digit in (1, 2, 5))
+OWN_COLUMNS_EXCLUDE = {"source", "target", "time", "kind", "features", "goal"}
+
+
+def profile_log(events: Events, stops: tuple[int, int] | None = None) -> dict[str, Any]:
+    """`stops` are the positions at which the training and the validation events end."""
+    times, clock = events.table["time"].to_numpy(), events.clock
+    origin, width = _period_grid(times, clock)
+    with connect() as db:
+        db.register("log", events.table)
+        db.execute(f"CREATE MACRO period(time) AS ((time::HUGEINT - {origin}) // {width})::INTEGER")
+        _group_nodes_and_pairs(db, events)
+        totals, periods = _totals(db, events), _periods(db, (int(times[-1]) - origin) // width + 1)
+        kinds, negatives = _kinds(db, events), _negatives(db, events)
+    starts = [clock.written(origin + width * number) for number in range(len(periods["events"]))]
+    return totals | {
+        "graph": events.graph,
+        "first": clock.written(times[0]),
+        "last": clock.written(times[-1]),
+        "span": clock.spoken(int(times[-1]) - int(times[0])),
+        "period": clock.spoken(width),
+        "periods": periods | {"start": starts},
+        "parts": _parts(times, clock, stops) if stops else {},
+        "kinds": kinds,
+        "negatives": negatives,
+    }
+
+
+def _period_grid(times: np.ndarray, clock: Clock) -> tuple[int, int]:
+    """The start and width of round periods: few enough to draw, and no finer than the log's own times."""
+    first, last, steps = int(times[0]), int(times[-1]), np.diff(times)
+    most = min(max(len(times) // EVENTS_PER_PERIOD, FEWEST_PERIODS), MOST_PERIODS)
+    finest = int(steps[steps > 0].min()) if (steps > 0).any() else clock.unit
+    least = max((last - first) // most, finest)
+    widths, anchor = (CALENDAR_WIDTHS, MONDAY) if clock.calendar else (ROUND_WIDTHS, 0)
+    width = next((width for width in widths if width >= least), widths[-1])
+    return first - (first - anchor) % width, width
+
+
+def _group_nodes_and_pairs(db: DuckDBPyConnection, events: Events) -> None:
+    undirected = events.graph == "undirected"
+    pair = "least(source, target), greatest(source, target)" if undirected else "source, target"
+    db.execute(f"""
+        CREATE TEMP TABLE nodes AS
+        SELECT period(min(time)) AS first_period, count(*) FILTER (NOT is_target OR {undirected}) AS acts,
+               bool_or(is_target OR {undirected}) AS is_target
+        FROM (SELECT source AS id, false AS is_target, time FROM log UNION ALL SELECT target, true, time FROM log)
+        GROUP BY id, is_target AND {events.graph == "bipartite"};
+
+        -- As in evaluation, an event repeats a pair only if the pair occurred strictly earlier.
+        CREATE TEMP TABLE pairs AS
+        SELECT period(min(time)) AS first_period, arg_min(events, time) AS first_events
+        FROM (SELECT {pair}, time, count(*) FROM log GROUP BY ALL) AS moments(one, other, time, events)
+        GROUP BY one, other""")
+
+
+def _totals(db: DuckDBPyConnection, events: Events) -> dict[str, Any]:
+    goal = "goal" if "goal" in events.table.column_names else "true"
+    totals = db.sql(f"""
+        FROM (SELECT count(*) AS events, count(*) FILTER ({goal}) AS goal_events,
+                     count(*) FILTER (source = target AND {events.graph != "bipartite"}) AS self_loops FROM log),
+             (SELECT count(*) AS nodes, count(*) FILTER (acts > 0) AS sources,
+                     count(*) FILTER (acts = 1) AS sources_once, count(*) FILTER (is_target) AS targets FROM nodes),
+             (SELECT count(*) AS pairs, {len(events)} - sum(first_events)::BIGINT AS repeats FROM pairs)""")
+    return totals.to_arrow_table().to_pylist()[0]
+
+
+def _periods(db: DuckDBPyConnection, count: int) -> dict[str, list[Any]]:
+    periods = db.sql(
+        """SELECT coalesce(events, 0) AS events, coalesce(events - coalesce(first_events, 0), 0) AS repeats,
+                  coalesce(new_nodes, 0) AS new_nodes
+           FROM range(?) AS every(n)
+           LEFT JOIN (SELECT period(time) AS n, count(*) AS events FROM log GROUP BY ALL) USING (n)
+           LEFT JOIN (SELECT first_period AS n, count(*) AS new_nodes FROM nodes GROUP BY ALL) USING (n)
+           LEFT JOIN (SELECT first_period AS n, sum(first_events)::BIGINT AS first_events FROM pairs GROUP BY ALL)
+                USING (n)
+           ORDER BY n""",
+        params=[count],
+    )
+    return periods.to_arrow_table().to_pydict()
+
+
+def _parts(times: np.ndarray, clock: Clock, stops: tuple[int, int]) -> dict[str, dict[str, Any]]:
+    parts = zip(("training", "validation", "test"), np.split(times, stops), strict=True)
+    return {part: {"start": clock.written(own[0]), "events": len(own)} for part, own in parts if len(own)}
+
+
+def _kinds(db: DuckDBPyConnection, events: Events) -> dict[str, int]:
+    if "kind" not in events.table.column_names:
+        return {}
+    commonest = "SELECT coalesce(kind, '(none)'), count(*) FROM log GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?"
+    return dict(db.execute(commonest, [MOST_KINDS]).fetchall())
+
+
+def _negatives(db: DuckDBPyConnection, events: Events) -> dict[str, int]:
+    """For each numeric column that has any, how many of the events to be predicted hold a negative value."""
+    own = [field.name for field in events.table.schema if _may_hold_numbers(field)]
+    if not own:
+        return {}
+    goal = "goal" if "goal" in events.table.column_names else "true"
+    tallies = ", ".join(
+        f"""CASE WHEN count(try_cast({column} AS DOUBLE)) >= {NUMERIC_SHARE} * count(nullif({column}::VARCHAR, ''))
+            THEN count_if(try_cast({column} AS DOUBLE) < 0)::BIGINT END"""
+        for column in map(name, own)
+    )
+    [counts] = db.execute(f"SELECT {tallies} FROM log WHERE {goal}").fetchall()
+    return {column: count for column, count in zip(own, counts, strict=True) if count}
+
+
+def _may_hold_numbers(field: pa.Field) -> bool:
+    tests = (pa.types.is_nested, pa.types.is_temporal, pa.types.is_boolean, pa.types.is_binary)
+    return field.name not in OWN_COLUMNS_EXCLUDE and not any(test(field.type) for test in tests)
