@@ -56,7 +56,7 @@ def judge_horizon(
     first_times = log.pair_first_times(policy.undirected)
     targets = len(policy.targets(len(log)))
     most = max(sample_size(most, targets) // len(cuts), 1)
-    periods = {cut: _period(policy, first_times, cut, horizon, most, rng) for cut in cuts}
+    periods = {cut: period_after(policy, first_times, cut, horizon, most, rng) for cut in cuts}
     periods = {cut: period for cut, period in periods.items() if len(period.sources)}
     if not periods:
         return None
@@ -76,7 +76,7 @@ def judge_horizon(
     return Judgement(f"ndcg_at_{K}", groups.pop(ALL), groups, coverage, {"cut_offs": len(periods)})
 
 
-def _period(
+def period_after(
     policy: Policy, first_times: np.ndarray, cut: int, horizon: int, most: int, rng: np.random.Generator
 ) -> Period:
     log = policy.history.log
