@@ -16,10 +16,15 @@ _POINT_GROUPS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
 _COMMA_GROUPS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 
 
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
+
+
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array of strings, empty where a value is missing. The float 17850.0 is written 17850."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    column = one_array(column)
     if pa.types.is_dictionary(column.type):
         return as_text(column.dictionary_decode())
     if isinstance(column, pa.ExtensionArray) or pa.types.is_fixed_size_binary(column.type):

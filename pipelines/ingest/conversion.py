@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import rejects
-from .cells import as_text, flags, joined, matches, may_hold
+from .cells import as_text, flags, joined, matches, may_hold, one_array
 from .columns import named_as_remembered, role_columns
 from .dates import UNREADABLE
 from .evidence import Evidence
@@ -57,7 +57,7 @@ def _cells(batch: Batch, names: list[str]) -> pa.Array:
         day, clock = (as_text(batch.table[name]) for name in names)
         day = pc.replace_substring_regex(day, r"[T ]00:00:00[.0]*$", "")  # a sheet's date has a midnight
         return pc.binary_join_element_wise(day, clock, " ")
-    return batch.table[names[0]].combine_chunks() if names else pa.repeat("", len(batch.lines))
+    return one_array(batch.table[names[0]]) if names else pa.repeat("", len(batch.lines))
 
 
 def _own_columns(batch: Batch, roles: dict[str, list[str]], mapping: Mapping) -> dict[str, pa.Array]:

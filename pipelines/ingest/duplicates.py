@@ -138,17 +138,15 @@ def _without(rows: dict[int, np.ndarray], parts: Sequence[Part], shelf: Shelf, w
 
 
 def _content_key(parts: list[Part]) -> Key:
-    """An export that only gained or lost columns is compared on those that all files have."""
+    """Columns meet by name, and renamed ones by their order. Those an export only gained or lost are left out."""
     column_sets = {frozenset(map(loose, part.columns)) for part in parts}
     common = frozenset.intersection(*column_sets)
-    compared = sorted(common if common in column_sets else frozenset.union(*column_sets))
 
     def key(part: Part) -> str:
-        cells = [
-            [_plain(name(OWN + own)) for own in sorted(part.columns) if loose(own) == column] or ["''"]
-            for column in compared
-        ]
-        return f"[{', '.join(' || chr(31) || '.join(cell) for cell in cells)}]::VARCHAR[]"
+        columns = sorted((column for column in part.columns if loose(column) in common), key=loose)
+        if common not in column_sets:
+            columns += [column for column in part.columns if loose(column) not in common]
+        return f"[{', '.join(_plain(name(OWN + column)) for column in columns)}]::VARCHAR[]"
 
     return key
 

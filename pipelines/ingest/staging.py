@@ -1,9 +1,7 @@
 """Raw logs into Parquet parts, in one pass wherever the first rows read like the rest."""
 
 import hashlib
-from collections import deque
-from collections.abc import Callable, Container, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Container, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
@@ -22,9 +20,9 @@ from .nodes import read_nodes
 from .parts import Part, Shelf
 from .settings import LogSettings, option
 from .sources import Source, list_sources, readable
+from .threads import in_threads
 
 _TRIAL_ROWS = 2000
-_MAX_THREADS = 4  # each holds a block in memory
 _READ_WITH = {"anonymous", "keep_outliers", "decimal", "separator", "header", "sheet"}
 
 
@@ -142,23 +140,11 @@ def _convert_all(
         return events, [shelf.write(table, origin) for table in converted.rejected], converted.evidence
 
     parts, rejects, evidence = [], [], Evidence()
-    for more_parts, more_rejects, more_evidence in _in_threads(convert_one, work):
+    for more_parts, more_rejects, more_evidence in in_threads(convert_one, work):
         parts += more_parts
         rejects += more_rejects
         evidence.add(more_evidence)
     return parts, rejects, evidence
-
-
-def _in_threads(function: Callable[..., Any], work: Iterator[tuple[Any, ...]]) -> Iterator[Any]:
-    """Results in order, with only a few jobs read ahead."""
-    threads = min(pa.cpu_count(), _MAX_THREADS)
-    running: deque[Future[Any]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for arguments in work:
-            running.append(pool.submit(function, *arguments))
-            if len(running) > threads + 1:
-                yield running.popleft().result()
-        yield from (job.result() for job in running)
 
 
 def _notes(before: Mapping, after: Mapping, evidence: Evidence, first: Batch) -> list[str]:

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 
 import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...pipelines.duck import connect, literal, parquet_files
+from ...pipelines.ingest.cells import as_text
 from ...pipelines.ingest.parts import Part, Shelf
+from ...pipelines.ingest.threads import in_threads
 from .manifest import State
 
 _MAX_LISTS = 16
-_ONE_SIDE = (
-    "SELECT node, 'node' AS side FROM (SELECT DISTINCT unnest([source, target]) AS node FROM {events})"
-)
-_TWO_SIDES = """
-    SELECT source AS node, 'source' AS side FROM {events} GROUP BY source
-    UNION ALL SELECT target, 'target' FROM {events} GROUP BY target
-"""
+_MAX_DIGITS = 8
+_SMALLEST_OF_LENGTH = np.array([0, 0, *(10**power for power in range(1, _MAX_DIGITS))], np.int32)
 
 
 def sides(state: State) -> dict[str, str]:
@@ -32,11 +32,16 @@ def counted(state: State, added: Sequence[Part], shelf: Shelf) -> tuple[State, f
     """The state with the nodes of `added`, and the share of them that are new."""
     if not added:
         return state, None
-    query = _ONE_SIDE if sides(state)["source"] == "node" else _TWO_SIDES
-    events, lists = parquet_files(shelf.path(part.name) for part in added), state.node_lists
+    lists = state.node_lists
     known = parquet_files(map(shelf.path, lists))
     with connect(spill=shelf.folders[0]) as connection:
-        new = met = _count(connection, f"CREATE TABLE met AS {query.format(events=events)}")
+        connection.execute("CREATE TABLE met (node VARCHAR, side VARCHAR)")
+        met = 0
+        for side in dict.fromkeys(sides(state).values()):
+            roles = [role for role, its_side in sides(state).items() if its_side == side]
+            _distinct(added, roles, shelf, connection).create_view("ids")
+            met += _count(connection, f"INSERT INTO met SELECT node::VARCHAR, '{side}' FROM ids")
+        new = met
         if lists:
             new -= _count(
                 connection,
@@ -50,6 +55,37 @@ def counted(state: State, added: Sequence[Part], shelf: Shelf) -> tuple[State, f
             connection.execute(f"COPY met TO {literal(path)}")
             lists = [*lists, path.name]
     return state.model_copy(update={"node_lists": lists, "nodes": state.nodes + new}), new / met
+
+
+def _distinct(
+    parts: Sequence[Part], roles: list[str], shelf: Shelf, connection: duckdb.DuckDBPyConnection
+) -> duckdb.DuckDBPyRelation:
+    """Small whole numbers are ticked off in an array, several times faster than hashing them as text."""
+    seen = np.zeros(10**_MAX_DIGITS, bool)  # takes memory only where it is written
+
+    def tick_off(part: Part) -> int | None:
+        largest = 0
+        for ids in shelf.read(part, roles).columns:
+            if (numbers := _small_numbers(as_text(ids))) is None:
+                return None
+            seen[numbers] = True
+            largest = max(largest, int(numbers.max()))
+        return largest
+
+    if tick_off(parts[0]) is not None and None not in (largest := list(in_threads(tick_off, zip(parts)))):
+        return connection.from_arrow(pa.table({"node": np.flatnonzero(seen[: max(largest) + 1])}))
+    events = parquet_files(shelf.path(part.name) for part in parts)
+    ids = " UNION ALL ".join(f"SELECT {role} AS node FROM {events}" for role in roles)
+    return connection.sql(f"SELECT DISTINCT node FROM ({ids})")
+
+
+def _small_numbers(ids: pa.Array) -> np.ndarray | None:
+    """None unless each id is exactly how its number is written: 007 is not 7."""
+    lengths = np.asarray(pc.binary_length(ids))
+    if lengths.max() > _MAX_DIGITS or not pc.all(pc.ascii_is_decimal(ids)).as_py():
+        return None
+    numbers = np.asarray(ids.cast(pa.int32()))
+    return numbers if (numbers >= _SMALLEST_OF_LENGTH[lengths]).all() else None
 
 
 def _count(connection: duckdb.DuckDBPyConnection, statement: str) -> int:

@@ -98,9 +98,9 @@ def save(manifest: Manifest, folder: Path, scratch: Path) -> None:
         for name in manifest.names() & {path.name for path in scratch.iterdir()}:
             _adopt(scratch / name, folder / name)
         draft.write_text(manifest.model_dump_json(), encoding="utf-8")
-        _flush(draft, folder)
+        flush(draft, folder)
         draft.replace(folder / MANIFEST)
-        _flush(folder)
+        flush(folder)
     except BaseException:
         draft.unlink(missing_ok=True)
         _sweep(load(folder), folder)
@@ -111,16 +111,16 @@ def save(manifest: Manifest, folder: Path, scratch: Path) -> None:
 def _adopt(source: Path, target: Path) -> None:
     if target.exists():  # whole only if a manifest names it, and then this is a repeated commit
         if target.stat().st_size == source.stat().st_size:
-            return _flush(target)
+            return flush(target)
         target.unlink()
     try:
         os.link(source, target)
     except OSError:  # another file system
         shutil.copyfile(source, target)
-    return _flush(target)
+    return flush(target)
 
 
-def _flush(*paths: Path) -> None:
+def flush(*paths: Path) -> None:
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:

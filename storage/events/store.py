@@ -4,6 +4,7 @@ import errno
 import hashlib
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from ...pipelines.ingest.parts import Shelf, count_rows
 from ...pipelines.ingest.settings import LogSettings
 from ...pipelines.ingest.staging import stage
 from . import erasure, views
-from .manifest import MANIFEST, Manifest, State, load, save
+from .manifest import MANIFEST, Manifest, State, flush, load, save
 from .merging import Plan, content, merge
 from .result import IngestResult
 
@@ -67,8 +68,12 @@ class EventStore:
 
     def commit(self, staged: Path) -> IngestResult:
         plan = _read(self.validate(staged))
-        with self._turn() as manifest:
+        with self._turn() as manifest, ThreadPoolExecutor(1) as disk:
+            written = disk.submit(
+                flush, *(staged / part.name for part in plan.staged.parts)
+            )  # while we count
             merged, result = merge(manifest, plan, Shelf(staged, self.folder))
+            written.result()
             if merged != manifest:
                 save(merged, self.folder, staged)
         return result
