@@ -10,9 +10,11 @@ import numpy as np
 from ..clock import Clock
 from ..errors import InputError
 from ..ranking import Eligibility, Policy, Scorer
+from ..ranking.lists import retrieves
 from .baselines import baselines
 from .horizon import cut_offs, judge_horizon
 from .next_event import judge_next_event
+from .retrieval import judge_retrieval
 from .scores import MODEL, Judgement
 
 if TYPE_CHECKING:
@@ -24,6 +26,8 @@ class Evaluation:
     next_event: Judgement
     horizon: Judgement | None  # None when the horizon is 0
     own_measures: dict[str, dict[str, float]]
+    retrieval: dict[str, Any] | None  # None when every target is ranked
+    signals: dict[str, list[dict[str, Any]]]
     horizon_ticks: int
     clock: Clock
 
@@ -34,7 +38,10 @@ class Evaluation:
 
     @property
     def metrics(self) -> dict[str, float]:
-        return self._by_scorer[MODEL] | self.own_measures.get(MODEL, {})
+        retrieved = {
+            f"retrieval_{name}": self.retrieval[name] for name in ("recall", "mrr_kept") if self.retrieval
+        }
+        return self._by_scorer[MODEL] | self.own_measures.get(MODEL, {}) | retrieved
 
     @property
     def baselines(self) -> dict[str, dict[str, float]]:
@@ -47,6 +54,8 @@ class Evaluation:
             "next_event": self.next_event.summary(self.clock),
             "horizon": self.horizon and self.horizon.summary(self.clock) | length,
             "own_measures": self.own_measures,
+            "retrieval": self.retrieval,
+            "signals": self.signals,
         }
 
     def __repr__(self) -> str:
@@ -76,4 +85,8 @@ def evaluate_from(
     if model.horizon:
         cuts = cut_offs(history.log.time[start:], model.horizon)
         horizon = judge_horizon(scorers, policy, cuts, model.horizon, sample, np.random.default_rng(0))
-    return Evaluation(next_event, horizon, model.own_measures(slots), model.horizon, schema.clock)
+    retrieval = None
+    if retrieves(model, next_event.facts["targets"]):
+        retrieval = judge_retrieval(model, policy, slots, next_event.scores.values[MODEL]["mrr"])
+    measures, signals = model.own_measures(slots), model.signal_shares(start)
+    return Evaluation(next_event, horizon, measures, retrieval, signals, model.horizon, schema.clock)

@@ -66,7 +66,8 @@ def rank_true_targets(
             rivals[places(targets, _true_targets(policy, sources[row], position, after))] = False
             for truth in places(targets, log.slot_nodes[slots[query : query + 1] ^ 1]):
                 for name, rows in scores.items():
-                    ranks[name][query] = mean_rank(rows[row, truth], rows[row, rivals])
+                    if rows[row, truth] > -np.inf:
+                        ranks[name][query] = mean_rank(rows[row, truth], rows[row, rivals])
     return ranks
 
 

@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from .base import Model
     from .settings import ModelSettings
 
-DEFAULT_MODEL = "tgn"
+DEFAULT_MODEL = "ranker"
 MODELS = {
+    "ranker": "ranker:Ranker",
     "tgn": "tgn:TGN",
 }
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..evaluation.metrics import average_precision
 from ..graph import UNKNOWN, History, NegativeSampler, Schema
+from ..signals import Signals
 from .settings import ModelSettings
 
 VALIDATION_EVENTS = 10_000
@@ -23,7 +24,11 @@ class Model(nn.Module, ABC):
     """
 
     settings_type: ClassVar[type[ModelSettings]]
+    ranks_whole: ClassVar[int] = (
+        50_000  # with more targets than this, lists are made from retrieved candidates
+    )
     history: History
+    signals: Signals
 
     def __init__(self, settings: ModelSettings, schema: Schema) -> None:
         super().__init__()
@@ -51,12 +56,32 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray: ...
 
+    def shortlist(self, sources: np.ndarray, time: int) -> np.ndarray:
+        """[Q, candidates] from history, paths, popularity and the nearest embeddings, padded with UNKNOWN."""
+        times, count = np.full(len(sources), time), self.settings.candidates
+        return self.signals.candidates(sources, times, count, self.nearest(sources, time))
+
+    def nearest(self, sources: np.ndarray, time: int) -> np.ndarray:
+        return self.signals.nearest(sources, time)
+
+    def signal_shares(self, start: int) -> dict[str, list[dict[str, Any]]]:
+        """By task, which signals matter on the events from `start`, for a model that can tell."""
+        return {}
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Take an earlier model's weights, where they fit."""
+        own = self.state_dict()
+        fitting = {
+            name: value for name, value in weights.items() if name in own and own[name].shape == value.shape
+        }
+        self.load_state_dict(fitting, strict=False)
+
     def own_measures(self, slots: np.ndarray) -> dict[str, dict[str, float]]:
         """Measures of a task only this model has, on these test queries, under `model` and each baseline's name."""
         return {}
 
     def attach(self, history: History) -> None:
-        self.history = history
+        self.history, self.signals = history, Signals(history, self.schema)
         self.reset()
 
     def reset(self) -> None:
@@ -70,6 +95,11 @@ class Model(nn.Module, ABC):
 
     def erase(self, node: int) -> None:
         """Blank any weights that belong to this node."""
+
+    def target_sampler(self, stop: int, power: float = 0.0) -> NegativeSampler:
+        """A sampler of the nodes that are targets among the first `stop` events."""
+        log = self.history.log[:stop]
+        return NegativeSampler(log.slot_nodes if self.schema.undirected else log.target, power)
 
     @property
     def device(self) -> torch.device:
@@ -88,6 +118,7 @@ class Objective(ABC):
 
     measure: ClassVar[str] = "AP against random targets"
     steps: int  # in an epoch
+    epoch: int  # the one under way, from 1
 
     def __init__(self, model: Model, train_stop: int) -> None:
         self.model = model
@@ -110,6 +141,4 @@ class Objective(ABC):
         return average_precision(scores[:, 0], scores[:, 1])
 
     def targets(self, stop: int, power: float = 0.0) -> NegativeSampler:
-        """A sampler of the nodes that are targets among the first `stop` events."""
-        log = self.model.history.log[:stop]
-        return NegativeSampler(log.slot_nodes if self.model.schema.undirected else log.target, power)
+        return self.model.target_sampler(stop, power)

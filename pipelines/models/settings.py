@@ -1,6 +1,7 @@
 """The settings that every model has. A model's own class adds to them and may change their defaults."""
 
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -12,6 +13,9 @@ HORIZONS_IN_SPAN = 20
 
 
 class ModelSettings(Settings):
+    # `module:function` in `pipelines.prepare`, whose arrays go to `Model.take_prepared` before training.
+    preparation: ClassVar[str | None] = None
+
     seed: NonNegativeInt = Field(0, lt=2**32)
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     epochs: PositiveInt = 30
@@ -21,6 +25,7 @@ class ModelSettings(Settings):
     validation: float = Field(0.15, ge=0, le=0.5)
 
     horizon: str | float | None = None
+    candidates: int = Field(400, ge=1, le=2000)
     where: str | None = None
     goal: str | None = None
 

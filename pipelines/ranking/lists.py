@@ -1,12 +1,16 @@
 """The best k eligible targets for each source."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from ..graph import UNKNOWN
 from .eligibility import Policy
 
 SCORES_AT_ONCE = 4_000_000
+SHORTLISTS_AT_ONCE = 512
+
+Lists = tuple[np.ndarray, np.ndarray]
 
 
 class Scorer(Protocol):
@@ -21,23 +25,32 @@ class Scorer(Protocol):
     ) -> np.ndarray: ...
 
 
-def top_k(
-    scorer: Scorer, policy: Policy, sources: np.ndarray, time: int, k: int, ahead: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def retrieves(scorer: Scorer, targets: int) -> bool:
+    """Whether this many targets are too many to rank whole. Only models have a limit."""
+    return targets > getattr(scorer, "ranks_whole", np.inf)
+
+
+def top_k(scorer: Any, policy: Policy, sources: np.ndarray, time: int, k: int, ahead: bool) -> Lists:
     """Targets and scores [sources, at most k], best first. A short list is padded with UNKNOWN."""
     position = int(policy.history.log.position(time))
     eligible = policy.targets(position)
-    width = min(k, len(eligible))
-    targets, scores = np.zeros((len(sources), width), np.int32), np.zeros((len(sources), width), np.float32)
-    if not width:
+    k = min(k, len(eligible))
+    targets, scores = np.zeros((len(sources), k), np.int32), np.zeros((len(sources), k), np.float32)
+    if not k:
         return targets, scores
-    chunk = max(SCORES_AT_ONCE // len(eligible), 1)
-    for first in range(0, len(sources), chunk):
-        rows = scorer.score_all(sources[first : first + chunk], eligible, time, ahead)
-        for row, values in enumerate(rows, first):
-            values[places(eligible, policy.barred(sources[row], position))] = -np.inf
-            best = _best_first(values, width)
-            targets[row, : len(best)], scores[row, : len(best)] = eligible[best], values[best]
+    if retrieves(scorer, len(eligible)):
+        for rows in _chunks(np.arange(len(sources)), SHORTLISTS_AT_ONCE):
+            shortlists = scorer.shortlist(sources[rows], time)
+            values = scorer.score(sources[rows], shortlists, np.full(len(rows), time), ahead)
+            values[~policy.listed[shortlists]] = -np.inf
+            for row, shortlist, own in zip(rows, shortlists, values, strict=True):
+                own[np.isin(shortlist, policy.barred(sources[row], position))] = -np.inf
+                _fill(targets[row], scores[row], shortlist, own)
+    # Whole ranking also serves any source whose candidates were too few for a full list.
+    for rows in _chunks(np.flatnonzero(targets[:, -1] == UNKNOWN), max(SCORES_AT_ONCE // len(eligible), 1)):
+        for row, own in zip(rows, scorer.score_all(sources[rows], eligible, time, ahead), strict=True):
+            own[places(eligible, policy.barred(sources[row], position))] = -np.inf
+            _fill(targets[row], scores[row], eligible, own)
     return targets, scores
 
 
@@ -48,7 +61,13 @@ def places(ordered: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     return found[inside][ordered[found[inside]] == nodes[inside]]
 
 
-def _best_first(values: np.ndarray, k: int) -> np.ndarray:
-    """Ties go to the node seen first, so that a list is the same every time."""
+def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[first : first + size] for first in range(0, len(rows), size)]
+
+
+def _fill(targets: np.ndarray, scores: np.ndarray, candidates: np.ndarray, values: np.ndarray) -> None:
+    """Ties go to the earlier candidate, so that a list is the same every time."""
+    k = min(len(targets), len(values))
     contenders = np.flatnonzero((values >= np.partition(values, -k)[-k]) & (values > -np.inf))
-    return contenders[np.argsort(-values[contenders], kind="stable")[:k]]
+    best = contenders[np.argsort(-values[contenders], kind="stable")[:k]]
+    targets[: len(best)], scores[: len(best)] = candidates[best], values[best]

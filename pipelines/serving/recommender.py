@@ -19,6 +19,7 @@ from ..ranking import Eligibility, Policy, top_k
 from ..training import Training
 from .ids import as_ids
 from .intake import replace_log, take_in
+from .reasons import explain
 
 
 class Recommender:
@@ -74,7 +75,9 @@ class Recommender:
             left, right = self._pairs(sources, targets)
             return self.model.score(left, right[:, None], np.full(len(left), self._ticks(time)))[:, 0]
 
-    def recommend(self, sources: Any = None, k: int = 10, time: Any = None, horizon: Any = None) -> pa.Table:
+    def recommend(
+        self, sources: Any = None, k: int = 10, time: Any = None, horizon: Any = None, reasons: bool = False
+    ) -> pa.Table:
         """The top `k` for some sources, or all: for the model's horizon or, with `horizon=0`, for the next event."""
         if not isinstance(k, Integral) or k < 1:
             raise InputError(f"k={k!r} is not allowed. Ask for a whole number of targets, at least 1.")
@@ -89,14 +92,15 @@ class Recommender:
             policy = Policy(self.eligibility, history, model.schema.undirected)
             targets, scores = top_k(model, policy, nodes, ticks, int(k), self._looks_ahead(horizon))
             rows, ranks = np.nonzero(targets != UNKNOWN)
-            return pa.table(
-                {
-                    "source": names.take(rows),
-                    "rank": (ranks + 1).astype(np.int32),
-                    "target": history.nodes.decode(targets[rows, ranks]),
-                    "score": scores[rows, ranks],
-                }
-            )
+            columns = {
+                "source": names.take(rows),
+                "rank": (ranks + 1).astype(np.int32),
+                "target": history.nodes.decode(targets[rows, ranks]),
+                "score": scores[rows, ranks],
+            }
+            if reasons:
+                columns["reason"] = pa.array(explain(model, nodes, targets, ticks), pa.string())
+            return pa.table(columns)
 
     def embed(self, nodes: Any = None, time: Any = None) -> pa.Table:
         """The embedding of every observed node, or of those among the ids in `nodes`."""

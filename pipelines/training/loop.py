@@ -52,13 +52,7 @@ def train(
         model.attach(dataset.history.with_log(dataset.history.log[: dataset.validation_stop]))
         objective = model.objective(dataset.train_stop, rng)
     if start_from:
-        own = model.state_dict()
-        fitting = {
-            name: value
-            for name, value in start_from.items()
-            if name in own and own[name].shape == value.shape
-        }
-        model.load_state_dict(fitting, strict=False)
+        model.start_from(start_from)
     with Progress(console=Console(stderr=True), disable=not progress, redirect_stdout=False) as bar:
         epochs = _run_epochs(objective, checkpoint, bar)
     return model, Training(objective.measure, str(device), epochs, _best(epochs).epoch)
@@ -95,6 +89,7 @@ def _run_epoch(
 ) -> Epoch:
     model, settings = objective.model, objective.model.settings
     started, losses, parameters = time.perf_counter(), [], list(model.parameters())
+    objective.epoch = number
     model.train().reset()
     with _seeded(settings.seed, number, model.device) as rng:
         for loss in objective.losses(rng):

@@ -18,6 +18,10 @@ QUICK = {"epochs": 2, "batch_size": 50, "device": "cpu"}
 GRAPHS = ("bipartite", "directed", "undirected")
 VARIANTS = {name: (name, {}) for name in MODELS} | {
     "tgn-batch": ("tgn", {"neighbours_at": "batch", "updater": "lstm", "aggregator": "mean"}),
+    "ranker-encoder": (
+        "ranker",
+        {"encoder": "tgn", "encoder_settings": {"epochs": 1, "dimensions": 8, "time_dimensions": 8}},
+    ),
 }
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 

@@ -1,0 +1,114 @@
+"""For each query, its true targets and a sample of rivals, with the weight that each rival stands for."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...graph import UNKNOWN, NegativeSampler
+from .queries import Queries
+
+if TYPE_CHECKING:
+    from .model import Ranker
+
+POOL = 128  # retrieved candidates that hard negatives are drawn from
+HARD_SHARE = 0.6
+QUERIES_AT_ONCE = 1024
+ABSENT = -1e4  # the log weight of padding
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: Tensor  # [Q, true + rivals, features], in half precision to save memory
+    true: Tensor  # [Q, true]: each true target's share of its query's weight
+    rivals: Tensor  # [Q, rivals]: the log of how many targets each rival stands for
+
+    def __len__(self) -> int:
+        return len(self.true)
+
+    def __getitem__(self, rows: Tensor) -> "Examples":
+        return Examples(*(values.index_select(0, rows) for values in vars(self).values()))
+
+    def loss(self, scores: Tensor) -> Tensor:
+        """A softmax ranks within a query; a logistic term makes scores log-odds, comparable across queries."""
+        true, rivals = scores.split([self.true.shape[1], self.rivals.shape[1]], 1)
+        rivals = rivals + self.rivals
+        ranking = F.softplus(rivals.logsumexp(1, keepdim=True) - true)
+        odds = F.softplus(-true) + F.softplus(rivals).sum(1, keepdim=True)
+        return ((ranking + 0.25 * odds) * self.true).sum() / len(self)
+
+    def reciprocal_rank(self, scores: Tensor) -> float:
+        """The MRR among all targets, as estimated from the rivals."""
+        true, rivals = scores.split([self.true.shape[1], self.rivals.shape[1]], 1)
+        ranks = 1 + ((rivals.unsqueeze(1) >= true.unsqueeze(2)) * self.rivals.exp().unsqueeze(1)).sum(2)
+        return float((self.true / ranks).sum() / self.true.sum().clamp(min=1e-9))
+
+
+def make_examples(
+    model: "Ranker",
+    queries: Queries,
+    wanted: np.ndarray,
+    most_true: int,
+    anyone: NegativeSampler,
+    rng: np.random.Generator,
+) -> Examples:
+    parts = [slice(first, first + QUERIES_AT_ONCE) for first in range(0, len(queries), QUERIES_AT_ONCE)]
+    targets = np.zeros((len(queries), most_true + model.settings.negatives), np.int32)
+    weights = np.zeros((len(queries), model.settings.negatives), np.float32)
+    for part in parts:
+        true = queries[part].true_targets(model.history, wanted)
+        pool = model.signals.candidates(queries.source[part], queries.time[part], POOL)
+        targets[part, :most_true] = _some_of(true, most_true, rng)
+        targets[part, most_true:], weights[part] = _rivals(pool, true, anyone, model.settings.negatives, rng)
+    inputs = torch.empty(*targets.shape, model.width, dtype=torch.float16, device=model.device)
+    for part in parts:
+        inputs[part] = model.inputs(queries.source[part], targets[part], queries.time[part])
+    present = targets[:, :most_true] != UNKNOWN
+    shares = (
+        present
+        / np.maximum(present.sum(1, keepdims=True), 1)
+        * (queries.weight / queries.weight.mean())[:, None]
+    )
+    return Examples(
+        inputs, model.tensor(shares.astype(np.float32)), model.tensor(weights).log().clamp(min=ABSENT)
+    )
+
+
+def _some_of(true: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `most` distinct targets of each row, at random."""
+    true = np.sort(np.pad(true, ((0, 0), (0, most))), 1)
+    true[:, 1:][true[:, 1:] == true[:, :-1]] = UNKNOWN
+    return np.take_along_axis(true, np.argsort(rng.random(true.shape) + (true == UNKNOWN), 1)[:, :most], 1)
+
+
+def _rivals(
+    pool: np.ndarray, true: np.ndarray, anyone: NegativeSampler, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw from the pool with a chance that falls by rank, fill up from all other targets, and weigh by 1 / chance."""
+    chances = _chances(HARD_SHARE * count)
+    hard = (rng.random(pool.shape) < chances) & (pool != UNKNOWN) & ~_contains(true, pool)
+    order = np.argsort(~hard, 1, kind="stable")[:, np.minimum(np.arange(count), POOL - 1)]
+    is_hard = np.arange(count) < np.minimum(hard.sum(1, keepdims=True), count - 1)
+    easy = anyone.sample(is_hard.shape, rng)
+    easy_weight = (
+        len(anyone.nodes) / (~is_hard).sum(1, keepdims=True) * ~_contains(np.hstack([pool, true]), easy)
+    )
+    return np.where(is_hard, np.take_along_axis(pool, order, 1), easy), np.where(
+        is_hard, 1 / chances[order], easy_weight
+    )
+
+
+def _chances(expected: float) -> np.ndarray:
+    """min(1, c / rank), with c such that about `expected` of the pool are drawn."""
+    options = np.minimum(np.geomspace(0.1, POOL, 200)[:, None] / np.arange(1, POOL + 1), 1)
+    return options[np.abs(options.sum(1) - expected).argmin()]
+
+
+def _contains(sets: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """Whether each node is in its own row of `sets`."""
+    offsets = np.arange(len(sets))[:, None] << 32
+    keys = (np.sort(sets, 1) + offsets).ravel()
+    return keys[np.searchsorted(keys, nodes + offsets).clip(max=len(keys) - 1)] == nodes + offsets

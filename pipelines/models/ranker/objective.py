@@ -1,0 +1,95 @@
+"""How the ranker's two networks learn: one for the next event, and one for the horizon."""
+
+from collections.abc import Iterator
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...errors import InputError
+from ...evaluation.scores import sample
+from ..base import Objective
+from .examples import Examples, make_examples
+from .queries import horizon_queries, next_event_queries
+
+if TYPE_CHECKING:
+    from .model import Ranker
+
+VALIDATION_QUERIES = 3000
+FEWEST_STEPS = 60  # in an epoch, so that a small log is learned too
+MOST_TRUE = {"next_event": 2, "horizon": 6}
+QUERY_SHARE = {"next_event": 1.0, "horizon": 0.5}
+
+
+def wanted_slots(model: "Ranker") -> np.ndarray:
+    """Which slots ask for a target that the model could recommend."""
+    log, settings = model.history.log, model.settings
+    wanted = log.goal & ((log.source != log.target) | settings.allow_self)
+    if not settings.allow_seen:
+        wanted &= log.pair_first_times(model.schema.undirected) == log.time
+    return np.column_stack([wanted, wanted & model.schema.undirected]).ravel()
+
+
+def examples_by_task(
+    model: "Ranker", start: int, stop: int, most: int, rng: np.random.Generator
+) -> dict[str, Examples]:
+    """Examples for each of the model's networks from the events start..stop; none if no event there is wanted."""
+    log, wanted = model.history.log, wanted_slots(model)
+    slots = 2 * start + np.flatnonzero(wanted[2 * start : 2 * stop])
+    anyone, examples = model.target_sampler(stop), {}
+    for task in model.networks if len(slots) else ():
+        count = ceil(most * QUERY_SHARE[task])
+        if task == "horizon":
+            queries = horizon_queries(log, slots, model.horizon, count, rng)
+        else:
+            queries = next_event_queries(log, slots, count, rng)
+        examples[task] = make_examples(model, queries, wanted, MOST_TRUE[task], anyone, rng)
+    return examples
+
+
+class RankingObjective(Objective):
+    """Features do not depend on the weights, so they are computed once for all epochs."""
+
+    measure = "estimated MRR, next event and horizon"
+    model: "Ranker"
+
+    def __init__(self, model: "Ranker", start: int, train_stop: int, rng: np.random.Generator) -> None:
+        super().__init__(model, train_stop)
+        self.training = examples_by_task(model, start, train_stop, model.settings.queries, rng)
+        self.validation = examples_by_task(model, train_stop, len(model.history), VALIDATION_QUERIES, rng)
+        if not self.training:
+            raise InputError(
+                "No training event could be recommended: all are self-loops or repeats. "
+                "Check the source and target columns, or set allow_self=true."
+            )
+        for task, examples in self.training.items():
+            rows = model.tensor(sample(np.arange(len(examples)), 2000, rng))
+            model.networks[task].calibrate(examples[rows].inputs.flatten(0, 1).float())
+        self.steps = max(ceil(len(self.training["next_event"]) / model.settings.batch_size), FEWEST_STEPS)
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        self._optimiser = torch.optim.AdamW(self.model.networks.parameters(), weight_decay=0.05, fused=True)
+        return self._optimiser
+
+    def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
+        settings = self.model.settings
+        batches = {task: self._batches(len(examples), rng) for task, examples in self.training.items()}
+        for step in range(self.steps):
+            done = (self.epoch - 1 + (step + 0.5) / self.steps) / settings.epochs
+            self._optimiser.param_groups[0]["lr"] = settings.learning_rate * min(20 * done, 1 - done)
+            chosen = {task: examples[batches[task][step]] for task, examples in self.training.items()}
+            yield torch.stack(
+                [batch.loss(self.model.networks[task](batch.inputs)) for task, batch in chosen.items()]
+            ).sum()
+
+    def validate(self, rng: np.random.Generator) -> float:
+        ranks = [
+            each.reciprocal_rank(self.model.networks[task](each.inputs))
+            for task, each in self.validation.items()
+        ]
+        return float(np.mean(ranks)) if ranks else 0.0
+
+    def _batches(self, rows: int, rng: np.random.Generator) -> Tensor:
+        return self.model.tensor(np.resize(rng.permutation(rows), (self.steps, ceil(rows / self.steps))))

@@ -1,0 +1,327 @@
+"""The features of a pair at a time. Training and serving both get them here."""
+
+from math import cos, exp, pi, sqrt
+
+import numpy as np
+from numba import njit
+
+from ..clock import DAY
+from ..graph import Schema
+from .pair_table import find
+from .surroundings import FOLLOWS, PATHS, PICK_RANK, RANK, RANKED_PATHS, RARE_PATHS, Surroundings, survey
+from .tallies import (
+    IN,
+    OUT,
+    PARTNERS,
+    POPULARITY_SCALES,
+    SHARE_RATES,
+    Stream,
+    Tallies,
+    advance,
+    calendar_columns,
+    last_target,
+)
+
+_PAST = "closeness earlier_closeness first_closeness occasions"
+_RATES = " ".join(f"rate_{scale}" for scale in range(len(POPULARITY_SCALES)))
+# By signal, in the order of the columns. None of these is negative, and the network takes log(1 + x) of each.
+MEASURES = {
+    "The source's own activity": {
+        "source_out": f"{_PAST} partners repeating rate_1 rate_3",
+        "source_in": "closeness partners",
+        "log": "pace",
+    },
+    "The pair's own history": {
+        "pair": f"{_PAST} events goals occasions_ago fast_share slow_share fast_rate slow_rate pick_rank rank is_self"
+    },
+    "Contact in the other direction": {"reverse": f"{_PAST} slow_share slow_rate unanswered rank"},
+    "The target's popularity": {
+        "target_in": f"{_PAST} partners repeating goal_share repeat_share {_RATES} new_rate_1 new_rate_2 new_rate_3 new_rate_4"
+    },
+    "The target's own activity": {
+        "target_out": "closeness occasions partners repeating rate_0 rate_1 rate_2 rate_3"
+    },
+    "Paths through partners": {"two_steps": "count ranked rare wide", "three_steps": "count ranked rare"},
+    "What tends to follow": {"follows": "last last_share latest"},
+    "Similar tastes": {"factors": "all all_cosine recent_cosine own_cosine"},
+    "Hour and weekday": {"calendar": "day_part weekday same_hour"},
+}
+NAMES = [
+    f"{part}_{name}" for parts in MEASURES.values() for part, names in parts.items() for name in names.split()
+]
+COLUMN = {name: column for column, name in enumerate(NAMES)}
+LOGGED, SOURCE_COLUMNS = len(NAMES), COLUMN["pair_closeness"]
+
+
+def signal_of_each_column(schema: Schema) -> list[str]:
+    signals = [
+        signal for signal, parts in MEASURES.items() for names in parts.values() for _ in names.split()
+    ]
+    described = schema.event_scaler.width + len(schema.kinds)
+    return (
+        signals
+        + ["Event kinds and features"] * 4 * described
+        + ["Node features"] * 3 * schema.node_scaler.width
+    )
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def describe(
+    tallies: Tallies,
+    stream: Stream,
+    around: Surroundings,
+    factors: np.ndarray,
+    tastes: np.ndarray,
+    position: int,
+    positions: np.ndarray,
+    sources: np.ndarray,
+    own_slots: np.ndarray,
+    times: np.ndarray,
+    targets: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """Fill `rows` [Q, C, features], moving the tallies on from `position` to each query's."""
+    for query in range(len(sources)):
+        source, time = sources[query], times[query]
+        advance(tallies, stream, position, positions[query])
+        position = positions[query]
+        survey(around, tallies, stream, source, own_slots[query])
+        first = rows[query, 0]
+        _source(first, tallies, stream, source, time, position)
+        previous, taste = last_target(tallies, stream, source), tastes[query]
+        for column in range(targets.shape[1]):
+            row, target = rows[query, column], targets[query, column]
+            for at in range(SOURCE_COLUMNS):
+                row[at] = first[at]
+            link = tallies.links[find(tallies.pairs, source, target)]
+            reverse = tallies.links[0 if stream.bipartite else find(tallies.pairs, target, source)]
+            at = _pair(row, SOURCE_COLUMNS, tallies, stream, around, link, reverse, source, target, time)
+            at = _target(row, at, tallies, stream, target, time, position)
+            at = _paths(row, at, tallies, around, target, previous)
+            at = _similarity(row, at, factors, taste, source, target)
+            at = _calendar(row, at, tallies, stream, link, target, time)
+            _descriptions(row, at, tallies, stream, link, reverse, source, target)
+
+
+@njit(cache=True, inline="always")
+def _put(row: np.ndarray, at: int, values: tuple[float, ...]) -> int:
+    for offset in range(len(values)):
+        row[at + offset] = values[offset]
+    return at + len(values)
+
+
+@njit(cache=True, inline="always")
+def _closeness(stream: Stream, ticks: int, happened: bool) -> float:
+    """Large for just now, small for long ago, and 0 for never."""
+    return stream.long_ago / (ticks + stream.instant) if happened else 0.0
+
+
+@njit(cache=True, inline="always")
+def _past(stream: Stream, tally: np.record, time: int) -> tuple[float, float, float, float]:
+    return (
+        _closeness(stream, time - tally.time, tally.occasions > 0),
+        _closeness(stream, time - tally.earlier_time, tally.occasions > 1),
+        _closeness(stream, time - tally.first_time, tally.occasions > 0),
+        1.0 * tally.occasions,
+    )
+
+
+@njit(cache=True, inline="always")
+def _fade(tally: np.record, scale: int, position: int) -> float:
+    """What is left of a rate, made up for a log that is still shorter than the scale."""
+    length = POPULARITY_SCALES[scale]
+    return exp(max((tally.event - position) / length, -30.0)) * (4 + 4 * length / (position + 100))
+
+
+@njit(cache=True, inline="always")
+def _source(row: np.ndarray, tallies: Tallies, stream: Stream, source: int, time: int, position: int) -> None:
+    out, into = tallies.roles[source, OUT], tallies.roles[source, IN]
+    at = _put(row, 0, _past(stream, out, time))
+    at = _put(row, at, (1.0 * out.partners, 1.0 * out.repeating))
+    at = _put(row, at, (out.rates[1] * _fade(out, 1, position), out.rates[3] * _fade(out, 3, position)))
+    at = _put(row, at, (_closeness(stream, time - into.time, into.events > 0), 1.0 * into.partners))
+    row[at] = _closeness(stream, time - stream.time[max(position - 50, 0)], True) if position else 0.0
+
+
+@njit(cache=True, inline="always")
+def _pair(
+    row: np.ndarray,
+    at: int,
+    tallies: Tallies,
+    stream: Stream,
+    around: Surroundings,
+    link: np.record,
+    reverse: np.record,
+    source: int,
+    target: int,
+    time: int,
+) -> int:
+    ago = fast_share = slow_share = fast_rate = slow_rate = back_share = back_rate = back_rank = 0.0
+    if link.events:
+        missed = tallies.roles[source, OUT].occasions - link.source_occasions
+        ago = 300 / (1.0 + missed)
+        fast_share = 50 * link.shares[0] * (1 - SHARE_RATES[0]) ** missed
+        slow_share = 200 * link.shares[1] * (1 - SHARE_RATES[1]) ** missed
+        fast_rate = 4 * link.rates[0] * exp((link.time - time) / stream.pair_scales[0])
+        slow_rate = 4 * link.rates[1] * exp((link.time - time) / stream.pair_scales[1])
+    if reverse.events:
+        missed = tallies.roles[target, OUT].occasions - reverse.source_occasions
+        back_share = 200 * reverse.shares[1] * (1 - SHARE_RATES[1]) ** missed
+        back_rate = 4 * reverse.rates[1] * exp((reverse.time - time) / stream.pair_scales[1])
+    for place in range(PARTNERS if link.events or reverse.events else 0):
+        if tallies.partners[target, place] == source:
+            back_rank = PARTNERS / (1.0 + place)
+    at = _put(row, at, _past(stream, link, time))
+    at = _put(
+        row, at, (1.0 * link.events, 1.0 * link.goals, ago, fast_share, slow_share, fast_rate, slow_rate)
+    )
+    at = _put(row, at, (100.0 * around.marks[target, PICK_RANK], 100.0 * around.marks[target, RANK]))
+    row[at] = source == target and source != 0
+    at = _put(row, at + 1, _past(stream, reverse, time))
+    unanswered = reverse.events > 0 and (link.events == 0 or reverse.time > link.time)
+    return _put(row, at, (back_share, back_rate, 1.0 * unanswered, back_rank))
+
+
+@njit(cache=True, inline="always")
+def _target(
+    row: np.ndarray, at: int, tallies: Tallies, stream: Stream, target: int, time: int, position: int
+) -> int:
+    out, into = tallies.roles[target, OUT], tallies.roles[target, IN]
+    at = _put(row, at, _past(stream, into, time))
+    goal_share, repeat_share = (
+        (into.goals + 1.0) / (into.events + 1),
+        10 * (1 - (into.partners + 1.0) / (into.events + 1)),
+    )
+    at = _put(row, at, (1.0 * into.partners, 10.0 * into.repeating, goal_share, repeat_share))
+    for scale in range(5):
+        fade = _fade(into, scale, position)
+        row[at + scale] = into.rates[scale] * fade
+        if scale:
+            row[at + 4 + scale] = into.new_rates[scale] * fade
+    closeness = _closeness(stream, time - out.time, out.events > 0)
+    at = _put(row, at + 9, (closeness, 1.0 * out.occasions, 1.0 * out.partners, 10.0 * out.repeating))
+    for scale in range(4):
+        row[at + scale] = out.rates[scale] * _fade(out, scale, position) if out.events else 0.0
+    return at + 4
+
+
+@njit(cache=True, inline="always")
+def _paths(
+    row: np.ndarray, at: int, tallies: Tallies, around: Surroundings, target: int, previous: int
+) -> int:
+    """Longer paths meet in the middle: two steps from the source, and one back from the target."""
+    marks, wide, count, ranked, rare = around.marks, 0.0, 0.0, 0.0, 0.0
+    for place in range(PARTNERS):
+        middle = tallies.partners[target, place]
+        if not middle:
+            break
+        wide += marks[middle, RANK] > 0
+        count += marks[middle, PATHS]
+        ranked += marks[middle, RANKED_PATHS] / (1 + place)
+        rare += marks[middle, RARE_PATHS]
+    at = _put(
+        row,
+        at,
+        (
+            1.0 * marks[target, PATHS],
+            100.0 * marks[target, RANKED_PATHS],
+            20.0 * marks[target, RARE_PATHS],
+            wide,
+        ),
+    )
+    followed = 1.0 * tallies.followed[find(tallies.transitions, previous, target)]
+    share = 100 * followed / (tallies.roles[previous, IN].events + 2)
+    return _put(row, at, (count, 100 * ranked, 20 * rare, followed, share, 100.0 * marks[target, FOLLOWS]))
+
+
+@njit(cache=True, inline="always")
+def _similarity(
+    row: np.ndarray, at: int, factors: np.ndarray, taste: np.ndarray, source: int, target: int
+) -> int:
+    """Cosines are shifted to be positive. Nodes newer than the factors read row 0, which is blank."""
+    source, target = source * (source < len(factors)), target * (target < len(factors))
+    overall = recent = own = own_length = length = np.float32(0)
+    for axis in range(factors.shape[1]):
+        value = factors[target, axis]
+        overall += taste[0, axis] * value
+        recent += taste[1, axis] * value
+        own += factors[source, axis] * value
+        own_length += factors[source, axis] ** 2
+        length += value * value
+    length, own_length = sqrt(length + 1e-12), sqrt(own_length + 1e-12)
+    return _put(
+        row,
+        at,
+        (100.0 * max(overall, 0), 2 + overall / length, 2 + recent / length, 2 + own / length / own_length),
+    )
+
+
+@njit(cache=True, inline="always")
+def _calendar(
+    row: np.ndarray, at: int, tallies: Tallies, stream: Stream, link: np.record, target: int, time: int
+) -> int:
+    """How much more of the target's events than of everyone's fall at this time of day and on this weekday."""
+    counts, own, everyone = tallies.calendar, 0.0, 1.0
+    for column in range(counts.shape[1] - 7, counts.shape[1]):
+        own += counts[target, column] * (target != 0)
+        everyone += counts[0, column]
+    for column in calendar_columns(time):
+        usual = counts[0, column] / everyone
+        row[at] = (counts[target, column] * (target != 0) + 1) / (own * usual + 1) if own else 1.0
+        at += 1
+    row[at] = 1 + cos((time - link.time) % DAY * (2 * pi / DAY)) if stream.calendar and link.events else 1.0
+    return at + 1
+
+
+@njit(cache=True, inline="always")
+def _descriptions(
+    row: np.ndarray,
+    at: int,
+    tallies: Tallies,
+    stream: Stream,
+    link: np.record,
+    reverse: np.record,
+    source: int,
+    target: int,
+) -> None:
+    """Features and kind of three latest events, the target's averages of them, and both nodes' features."""
+    sender, width = tallies.roles[source, OUT], stream.features.shape[1]
+    for event, events in (
+        (link.event, link.events),
+        (reverse.event, reverse.events),
+        (sender.event, sender.events),
+    ):
+        for column in range(width):
+            row[at + column] = stream.features[event, column] if events else 0.0
+        for kind in range(stream.kinds):
+            row[at + width + kind] = events > 0 and stream.kind[event] == kind + 1
+        at += width + stream.kinds
+    for column in range(width + stream.kinds):
+        row[at + column] = tallies.received[target, column] / (tallies.roles[target, IN].events + 2)
+    at += width + stream.kinds
+    for column in range(stream.node_features.shape[1]):
+        left, right = stream.node_features[source, column], stream.node_features[target, column]
+        row[at], row[at + 1], row[at + 2] = left, right, left * right
+        at += 3
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def fold_in(factors: np.ndarray, slot_nodes: np.ndarray, own_slots: np.ndarray) -> np.ndarray:
+    """[Q, 2, rank]: unit vectors of each node's partners, all alike and with the latest counting most."""
+    tastes = np.zeros((len(own_slots), 2, factors.shape[1]), np.float32)
+    for query in range(len(own_slots)):
+        for place in range(own_slots.shape[1]):
+            slot = own_slots[query, place]
+            if slot < 0:
+                break
+            partner, weight = slot_nodes[slot ^ 1], np.float32(1 / (2 + place) ** 1.5)
+            for axis in range(factors.shape[1] if partner < len(factors) else 0):
+                tastes[query, 0, axis] += factors[partner, axis]
+                tastes[query, 1, axis] += factors[partner, axis] * weight
+        for way in range(2):
+            length = 1e-18
+            for axis in range(factors.shape[1]):
+                length += tastes[query, way, axis] ** 2
+            for axis in range(factors.shape[1]):
+                tastes[query, way, axis] /= sqrt(length)
+    return tastes

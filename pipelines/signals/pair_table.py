@@ -1,0 +1,62 @@
+"""A hash table that numbers ordered pairs of nodes from 1. Row 0 stands for every absent pair."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from ..graph.arrays import with_room
+
+
+class PairTable(NamedTuple):
+    keys: np.ndarray  # by row
+    chain: np.ndarray  # by row: the next row in the same bucket. Row 0's holds the number of pairs.
+    buckets: np.ndarray
+
+    @classmethod
+    def empty(cls) -> "PairTable":
+        return cls(np.zeros(1, np.int64), np.zeros(1, np.int32), np.zeros(1, np.int32))
+
+    def with_room_for(self, more: int) -> "PairTable":
+        rows = int(self.chain[0]) + 1 + more
+        table = PairTable(with_room(self.keys, rows), with_room(self.chain, rows), self.buckets)
+        if rows > len(self.buckets):
+            table = table._replace(buckets=np.zeros(2 ** rows.bit_length(), np.int32))
+            _rehash(table)
+        return table
+
+
+@njit(cache=True, inline="always")
+def _bucket(key: int, buckets: int) -> int:
+    return (key * -0x61C8864680B583EB >> 32) & (buckets - 1)
+
+
+@njit(cache=True)
+def find(table: PairTable, first: int, second: int) -> int:
+    key = np.int64(first) << 32 | second
+    row = table.buckets[_bucket(key, len(table.buckets))]
+    while row and table.keys[row] != key:
+        row = table.chain[row]
+    return row
+
+
+@njit(cache=True)
+def find_or_add(table: PairTable, first: int, second: int) -> int:
+    row = find(table, first, second)
+    if not row:
+        row = table.chain[0] = table.chain[0] + 1
+        table.keys[row] = np.int64(first) << 32 | second
+        _link(table, row)
+    return row
+
+
+@njit(cache=True, inline="always")
+def _link(table: PairTable, row: int) -> None:
+    bucket = _bucket(table.keys[row], len(table.buckets))
+    table.chain[row], table.buckets[bucket] = table.buckets[bucket], row
+
+
+@njit(cache=True)
+def _rehash(table: PairTable) -> None:
+    for row in range(1, table.chain[0] + 1):
+        _link(table, row)

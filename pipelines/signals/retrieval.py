@@ -1,0 +1,66 @@
+"""A short list of likely targets for a source, at a cost that does not grow with the graph."""
+
+import numpy as np
+from numba import njit
+
+from ..graph import EventLog
+from .surroundings import FOLLOWS, PICK_RANK, PRIORITY, RANK, RANKED_PATHS, Surroundings, mark, survey
+from .tallies import Stream, Tallies, advance
+
+POPULAR, POPULAR_EVENTS, POPULAR_REFRESH = 400, 40_000, 1000
+LATEST_EVENTS = 150
+FAN_OUT = 7  # at each step of a three-step path
+MOST_FOUND = 2048
+
+
+def popular_targets(log: EventLog, undirected: bool) -> np.ndarray:
+    """The most picked of late, best first."""
+    log = log[-POPULAR_EVENTS:]
+    weights = log.goal / (POPULAR_REFRESH + np.arange(len(log), 0, -1.0))
+    picked, weights = (log.slot_nodes, weights.repeat(2)) if undirected else (log.target, weights)
+    nodes, rows = np.unique(picked, return_inverse=True)
+    return nodes[np.argsort(-np.bincount(rows, weights, len(nodes)), kind="stable")[:POPULAR]]
+
+
+@njit(cache=True, nogil=True)
+def gather(
+    tallies: Tallies,
+    stream: Stream,
+    around: Surroundings,
+    sides: np.ndarray,
+    popular: np.ndarray,
+    nearest: np.ndarray,
+    position: int,
+    positions: np.ndarray,
+    sources: np.ndarray,
+    own_slots: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """Fill `found` [Q, MOST_FOUND] with priority << 32 | target. Each channel adds about weight / rank."""
+    for query in range(len(sources)):
+        source = sources[query]
+        advance(tallies, stream, position, positions[query])
+        position = positions[query]
+        survey(around, tallies, stream, source, own_slots[query])
+        for place in range(len(popular)):
+            mark(around, popular[place], PRIORITY, 1.5 / (10 + place))
+        for place in range(nearest.shape[1]):
+            mark(around, nearest[query, place], PRIORITY, 0.5 / (10 + place))
+        for age in range(min(LATEST_EVENTS, position)):
+            for end in range(2):
+                mark(around, stream.ends[position - 1 - age, end], PRIORITY, 0.5 / (5 + age))
+        for first in range(FAN_OUT if stream.bipartite else 0):
+            for second in range(FAN_OUT):
+                peer = tallies.partners[tallies.partners[source, first], second]
+                for third in range(FAN_OUT if peer and peer != source else 0):
+                    mark(around, tallies.partners[peer, third], PRIORITY, 0.05 / (2 + first + second + third))
+        count = 0
+        for place in range(1, around.marked[0] + 1):
+            node, marks = around.marked[place], around.marks
+            if node and sides[node] == stream.bipartite and count < MOST_FOUND:
+                own = 3 * (marks[node, RANK] + marks[node, PICK_RANK]) + (0.1 if node == source else 0.0)
+                priority = (
+                    marks[node, PRIORITY] + own + 0.3 * marks[node, RANKED_PATHS] + 0.3 * marks[node, FOLLOWS]
+                )
+                found[query, count] = int(min(priority, 1000.0) * 1e6) << 32 | node
+                count += 1

@@ -1,0 +1,171 @@
+"""Running tallies of nodes, pairs and transitions. An event costs the same at a hub as anywhere else."""
+
+from math import exp
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from ..clock import DAY, HOUR
+from ..graph import Schema
+from ..graph.arrays import with_room
+from .pair_table import PairTable, find_or_add
+
+OUT, IN = 0, 1
+PARTNERS, FOLLOWERS = 20, 12  # kept for each node, latest first
+# Popularity fades by events, not by time, so that it means the same in busy and in quiet periods.
+POPULARITY_SCALES = (12.0, 100.0, 800.0, 6400.0, 50_000.0)
+SHARE_RATES = (0.3, 0.05)  # how quickly a pair's share of its source's occasions fades
+DAY_PARTS, WEEKDAYS = 8, 7
+
+# An occasion is a distinct time: a basket of twenty rows is one.
+_COMMON = [(name, np.int64) for name in ("time", "earlier_time", "first_time")] + [("event", np.int32)]
+_COMMON += [(name, np.float32) for name in ("events", "occasions", "goals")]
+ROLE = np.dtype(
+    [*_COMMON, ("partners", "f4"), ("repeating", "f4"), ("rates", "f4", 5), ("new_rates", "f4", 5)]
+)
+LINK = np.dtype([*_COMMON, ("source_occasions", "f4"), ("shares", "f4", 2), ("rates", "f4", 2)], align=True)
+
+
+class Stream(NamedTuple):
+    """The log and its scales, as kernels take them."""
+
+    ends: np.ndarray
+    time: np.ndarray
+    kind: np.ndarray
+    goal: np.ndarray
+    features: np.ndarray
+    node_features: np.ndarray
+    undirected: bool
+    bipartite: bool
+    calendar: bool
+    kinds: int
+    long_ago: float  # ticks after which an event hardly counts as close
+    instant: float  # ticks within which all events are equally close
+    pair_scales: tuple[float, float]  # ticks over which a pair's rates fade
+
+
+def scales(schema: Schema) -> tuple[float, float, tuple[float, float]]:
+    ratio = schema.span / schema.gap
+    return 10.0 * schema.span, schema.step / 4, (schema.gap * ratio**0.4, schema.gap * ratio**0.8)
+
+
+class Tallies(NamedTuple):
+    roles: np.ndarray  # ROLE [nodes, OUT or IN]
+    partners: np.ndarray  # [nodes, PARTNERS], in either direction
+    followers: np.ndarray  # [nodes, FOLLOWERS]: what sources picked right after this node
+    calendar: np.ndarray  # [nodes, DAY_PARTS + WEEKDAYS]: events. Row 0 counts those of all nodes.
+    received: np.ndarray  # [nodes, features + kinds]: sums over the events that a node was the target of
+    links: np.ndarray  # LINK, by row of `pairs`
+    followed: np.ndarray  # counts, by row of `transitions`
+    pairs: PairTable
+    transitions: PairTable
+
+    @classmethod
+    def empty(cls, schema: Schema) -> "Tallies":
+        return cls(
+            np.zeros((1, 2), ROLE),
+            np.zeros((1, PARTNERS), np.int32),
+            np.zeros((1, FOLLOWERS), np.int32),
+            np.zeros((1, DAY_PARTS + WEEKDAYS), np.float32),
+            np.zeros((1, schema.event_scaler.width + len(schema.kinds)), np.float32),
+            np.zeros(1, LINK),
+            np.zeros(1, np.float32),
+            PairTable.empty(),
+            PairTable.empty(),
+        )
+
+    def with_room_for(self, nodes: int, more_pairs: int) -> "Tallies":
+        pairs, transitions = self.pairs.with_room_for(more_pairs), self.transitions.with_room_for(more_pairs)
+        roles, partners, followers, calendar, received = (with_room(rows, nodes) for rows in self[:5])
+        links, followed = (
+            with_room(self.links, len(pairs.keys)),
+            with_room(self.followed, len(transitions.keys)),
+        )
+        return Tallies(roles, partners, followers, calendar, received, links, followed, pairs, transitions)
+
+
+@njit(cache=True, nogil=True)
+def advance(tallies: Tallies, stream: Stream, start: int, stop: int) -> None:
+    for event in range(start, stop):
+        for way in range(2 if stream.undirected and stream.ends[event, 0] != stream.ends[event, 1] else 1):
+            _record(tallies, stream, event, stream.ends[event, way], stream.ends[event, 1 - way])
+
+
+@njit(cache=True, inline="always")
+def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: int) -> None:
+    time, goal = stream.time[event], stream.goal[event]
+    sender, link = tallies.roles[source, OUT], tallies.links[find_or_add(tallies.pairs, source, target)]
+    new_pair, new_occasion = link.events == 0, link.events == 0 or link.time != time
+
+    previous = last_target(tallies, stream, source)
+    if previous and previous != target:
+        tallies.followed[find_or_add(tallies.transitions, previous, target)] += 1
+        _move_to_front(tallies.followers[previous], target)
+
+    for role, node, partner in ((OUT, source, target), (IN, target, source)):
+        tally = tallies.roles[node, role]
+        for scale in range(len(POPULARITY_SCALES)):
+            fade = exp((tally.event - event) / POPULARITY_SCALES[scale])
+            tally.rates[scale] = tally.rates[scale] * fade + new_occasion
+            tally.new_rates[scale] = tally.new_rates[scale] * fade + (new_pair and goal)
+        tally.partners += new_pair
+        tally.repeating += 0.1 * new_occasion * (1 - new_pair - tally.repeating)
+        _count(tally, event, time, goal)
+        _move_to_front(tallies.partners[node], partner)
+        if stream.calendar and new_occasion:
+            for column in calendar_columns(time):
+                tallies.calendar[node, column] += 1
+                tallies.calendar[0, column] += 1
+
+    if new_occasion:
+        for scale in range(2):
+            faded = link.shares[scale] * (1 - SHARE_RATES[scale]) ** (
+                sender.occasions - link.source_occasions
+            )
+            link.shares[scale] = faded + SHARE_RATES[scale]
+            link.rates[scale] = 1 + (
+                0 if new_pair else link.rates[scale] * exp((link.time - time) / stream.pair_scales[scale])
+            )
+        link.source_occasions = sender.occasions
+    _count(link, event, time, goal)
+
+    width = stream.features.shape[1]
+    for column in range(width):
+        tallies.received[target, column] += stream.features[event, column]
+    if stream.kind[event]:
+        tallies.received[target, width + stream.kind[event] - 1] += 1
+
+
+@njit(cache=True, inline="always")
+def _count(tally: np.record, event: int, time: int, goal: bool) -> None:
+    if tally.events == 0:
+        tally.first_time = time
+    if tally.events == 0 or tally.time != time:
+        tally.earlier_time, tally.time = tally.time, time
+        tally.occasions += 1
+    tally.event = event
+    tally.events += 1
+    tally.goals += goal
+
+
+@njit(cache=True)
+def _move_to_front(nodes: np.ndarray, node: int) -> None:
+    carried = node
+    for place in range(len(nodes)):
+        nodes[place], carried = carried, nodes[place]
+        if carried == node or not carried:
+            break
+
+
+@njit(cache=True, inline="always")
+def last_target(tallies: Tallies, stream: Stream, source: int) -> int:
+    sender = tallies.roles[source, OUT]
+    if sender.events == 0:
+        return np.int32(0)
+    return stream.ends[sender.event, 1 if stream.ends[sender.event, 0] == source else 0]
+
+
+@njit(cache=True, inline="always")
+def calendar_columns(time: int) -> tuple[int, int]:
+    return time % DAY // (24 // DAY_PARTS * HOUR), DAY_PARTS + time // DAY % WEEKDAYS
