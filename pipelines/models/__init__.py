@@ -14,6 +14,9 @@ DEFAULT_MODEL = "ranker"
 MODELS = {
     "ranker": "ranker:Ranker",
     "tgn": "tgn:TGN",
+    "jodie": "jodie:JODIE",
+    "dyrep": "dyrep:DyRep",
+    "dysat": "dysat:DySAT",
 }
 
 

@@ -1,13 +1,14 @@
 """The contract that every model meets, in node numbers and ticks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..errors import SettingsError
 from ..evaluation.metrics import average_precision
 from ..graph import UNKNOWN, History, NegativeSampler, Schema
 from ..signals import Signals
@@ -76,9 +77,20 @@ class Model(nn.Module, ABC):
         }
         self.load_state_dict(fitting, strict=False)
 
+    def embed_steps(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The position at which each of the latest snapshots ends, and embeddings [nodes, snapshots, d]."""
+        raise SettingsError(f"{type(self).__name__} has no snapshots. Use embed, or fit with model='dysat'.")
+
+    def waits(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """For each pair, the expected ticks until its event, from the later of its two nodes' last events."""
+        raise SettingsError(f"{type(self).__name__} does not predict times. Fit with model='dyrep'.")
+
     def own_measures(self, slots: np.ndarray) -> dict[str, dict[str, float]]:
         """Measures of a task only this model has, on these test queries, under `model` and each baseline's name."""
         return {}
+
+    def take_prepared(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Take what the settings' `preparation` made of the training events."""
 
     def attach(self, history: History) -> None:
         self.history, self.signals = history, Signals(history, self.schema)

@@ -1,6 +1,7 @@
 """Models that score a pair from the embeddings of its two nodes."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -36,6 +37,14 @@ class EmbeddingModel(Model):
     def seek(self, position: int) -> None:
         """Bring the state to a position given by `state_position`."""
 
+    def chunks(self, times: np.ndarray, most: int) -> Iterator[slice]:
+        """Runs of at most `most` times that share a state, which is brought to each in turn."""
+        positions = self.state_position(times)
+        cuts = np.union1d(np.arange(0, len(times), most), np.flatnonzero(np.diff(positions)) + 1)
+        for start, stop in pairwise([*cuts, len(times)]):
+            self.seek(int(positions[start]))
+            yield slice(start, stop)
+
     def pair_scores(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> Tensor:
         """`score` from the state as it stands, which is also how training scores."""
         queries, width = targets.shape
@@ -50,12 +59,7 @@ class EmbeddingModel(Model):
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
     ) -> np.ndarray:
         scores = np.empty(targets.shape, np.float32)
-        positions = self.state_position(times)
-        chunk_starts = np.arange(0, len(times), max(NODES_AT_ONCE // (1 + targets.shape[1]), 1))
-        cuts = np.union1d(chunk_starts, np.flatnonzero(np.diff(positions)) + 1)
-        for start, stop in pairwise([*cuts, len(times)]):
-            self.seek(int(positions[start]))
-            rows = slice(start, stop)
+        for rows in self.chunks(times, max(NODES_AT_ONCE // (1 + targets.shape[1]), 1)):
             scores[rows] = self.pair_scores(sources[rows], targets[rows], times[rows]).cpu().numpy()
         return scores
 

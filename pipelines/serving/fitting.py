@@ -1,7 +1,10 @@
 """Fit a model to events, and judge it on later ones."""
 
+import hashlib
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any
 
 from ..errors import InputError
@@ -33,13 +36,22 @@ def prepare_for(events: Events, settings: ModelSettings, test: float = 0.0) -> D
 
     dataset = prepare(selected(events, settings.where, settings.goal), settings.validation, test)
     settings.horizon_ticks(dataset.schema)  # refuse a horizon that this clock cannot read before any training
-    return dataset
+    return _with_extras(dataset, settings)
+
+
+def _with_extras(dataset: Dataset, settings: ModelSettings) -> Dataset:
+    """With what these settings' model needs beyond the events, unless it is there already."""
+    digest = hashlib.sha256(settings.model_dump_json(exclude={"device"}).encode()).hexdigest()
+    if not settings.preparation or dataset.extras_for == digest:
+        return dataset
+    extras = resolve_name(f"tidegraph.pipelines.prepare.{settings.preparation}")(dataset, settings)
+    return replace(dataset, extras=extras, extras_for=digest)
 
 
 def fit_prepared(dataset: Dataset, name: str, settings: ModelSettings, **options: Any) -> Recommender:
     """`options` go to `train`. The result has observed the whole dataset, its test events too."""
     eligibility = Eligibility.read(settings)
-    model, training = train(model_class(name), settings, dataset, **options)
+    model, training = train(model_class(name), settings, _with_extras(dataset, settings), **options)
     model.history.append(dataset.history.log[dataset.validation_stop :])
     return Recommender(name, model, eligibility, training)
 

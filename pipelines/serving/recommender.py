@@ -75,6 +75,16 @@ class Recommender:
             left, right = self._pairs(sources, targets)
             return self.model.score(left, right[:, None], np.full(len(left), self._ticks(time)))[:, 0]
 
+    def predict_time(self, sources: Any, targets: Any) -> np.ndarray:
+        """When each pair is expected to meet, if that is the next thing either node does. Paired as in `score`.
+
+        The times follow the newest observed event: ISO text on a calendar, or else numbers in the log's unit.
+        """
+        with self._lock:
+            left, right = self._pairs(sources, targets)
+            waits = self.model.waits(left, right, np.full(len(left), self._ticks(None)))
+            return np.array([self.model.schema.clock.written(self.newest + int(wait)) for wait in waits])
+
     def recommend(
         self, sources: Any = None, k: int = 10, time: Any = None, horizon: Any = None, reasons: bool = False
     ) -> pa.Table:
@@ -105,25 +115,40 @@ class Recommender:
     def embed(self, nodes: Any = None, time: Any = None) -> pa.Table:
         """The embedding of every observed node, or of those among the ids in `nodes`."""
         with self._lock:
-            history = self.model.history
-            known = history.known(len(history))
-            if nodes is not None:
-                ids = as_ids(nodes)
-                known = np.intersect1d(known, [history.nodes.encode(ids, role) for role in (SOURCE, TARGET)])
-            vectors = self.model.embed(np.append(known, UNKNOWN), self._ticks(time))[:-1]
-            return pa.table(
-                {
-                    "node": history.nodes.decode(known),
-                    "side": history.nodes.side_names(known),
-                    "embedding": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
-                }
+            known = self._known(nodes)
+            return self._embeddings(
+                known, self.model.embed(np.append(known, UNKNOWN), self._ticks(time))[:-1]
             )
+
+    def embed_steps(self, nodes: Any = None) -> pa.Table:
+        """As `embed`, at each of a snapshot model's latest steps, with the time of the last event up to it."""
+        with self._lock:
+            known, clock = self._known(nodes), self.model.schema.clock
+            stops, vectors = self.model.embed_steps(np.append(known, UNKNOWN))
+            rows, steps = np.indices(vectors.shape[:2])[:, :-1].reshape(2, -1)
+            times = pa.array([clock.written(time) for time in self.model.history.log.time[stops - 1]])
+            return self._embeddings(known[rows], vectors[rows, steps], step=steps, time=times.take(steps))
 
     def save(self, folder: str | PathLike[str]) -> None:
         from .saved import save
 
         with self._lock:
             save(self, Path(folder))
+
+    def _known(self, ids: Any) -> np.ndarray:
+        history = self.model.history
+        known = history.known(len(history))
+        if ids is None:
+            return known
+        names = as_ids(ids)
+        return np.intersect1d(known, [history.nodes.encode(names, role) for role in (SOURCE, TARGET)])
+
+    def _embeddings(self, nodes: np.ndarray, vectors: np.ndarray, **columns: Any) -> pa.Table:
+        names = self.model.history.nodes
+        embedding = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+        return pa.table(
+            {"node": names.decode(nodes), "side": names.side_names(nodes), **columns, "embedding": embedding}
+        )
 
     def _pairs(self, sources: Any, targets: Any) -> tuple[np.ndarray, ...]:
         nodes = self.model.history.nodes

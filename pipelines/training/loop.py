@@ -50,6 +50,7 @@ def train(
     with _seeded(settings.seed, 0, device) as rng:
         model = model_type(settings, dataset.schema).to(device)
         model.attach(dataset.history.with_log(dataset.history.log[: dataset.validation_stop]))
+        model.take_prepared(dataset.extras)
         objective = model.objective(dataset.train_stop, rng)
     if start_from:
         model.start_from(start_from)

@@ -1,0 +1,146 @@
+"""DySAT's embeddings: attention within each snapshot, then over each node's snapshots."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...graph import History, Schema
+from ...graph.periods import Timeline
+from ...graph.snapshots import Snapshot, counted, prepared_snapshots
+from ..base import Objective
+from ..embedding import NODES_AT_ONCE, EmbeddingModel
+from ..lookups import Lookup
+from .layers import StructuralAttention, TemporalAttention
+from .objective import WalkObjective
+from .settings import DySATSettings
+
+REFRESHES = 8  # of the open snapshot, each time that it doubles
+
+
+class DySAT(EmbeddingModel):
+    """An answer comes from the last step of the `steps` snapshots that end with the newest event in the state."""
+
+    settings_type = DySATSettings
+    settings: DySATSettings
+
+    def __init__(self, settings: DySATSettings, schema: Schema) -> None:
+        super().__init__(settings, schema)
+        size = settings.dimensions
+        self.periods = settings.periods(schema)
+        self.static = Lookup(schema.trained_nodes, size, 0.3, settings.static_dropout)  # W x for a one-hot x
+        self.node_input = nn.Linear(schema.node_scaler.width, size) if schema.node_scaler.width else None
+        self.structural = StructuralAttention(size, settings.structural_heads, settings.dropout)
+        self.temporal = TemporalAttention(size, settings.temporal_heads, settings.steps, settings.dropout)
+        self.link_weights = nn.Parameter(torch.ones(size))
+        self.link_bias = nn.Parameter(torch.zeros(()))
+
+    def attach(self, history: History) -> None:
+        self._timeline = Timeline(self.periods)
+        self._snapshots: dict[tuple[int, int], Snapshot] = {}
+        super().attach(history)
+
+    def take_prepared(self, arrays: Mapping[str, np.ndarray]) -> None:
+        if "snapshot_bounds" in arrays:
+            self._snapshots = prepared_snapshots(arrays)
+
+    def reset(self) -> None:
+        self._position = -1
+
+    def erase(self, node: int) -> None:
+        self.static.erase(node)
+
+    def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
+        return WalkObjective(self, train_stop)
+
+    @property
+    def timeline(self) -> Timeline:
+        return self._timeline.follow(self.history.log)
+
+    def snapshots(self, bounds: list[tuple[int, int]]) -> list[Snapshot]:
+        log = self.history.log
+        return [self._snapshots.get(pair) or Snapshot.of(log[slice(*pair)]) for pair in bounds]
+
+    def state_position(self, times: np.ndarray) -> np.ndarray:
+        """Every event of the periods that are over, and whole batches of the open one.
+
+        Its batches lengthen as it grows, so that building it anew for each stays linear in its events.
+        """
+        log = self.history.log
+        positions = log.position(times)
+        if not len(log):
+            return positions
+        starts = self.timeline.starts[np.maximum(np.searchsorted(self.timeline.starts, positions) - 1, 0)]
+        doublings = np.log2(np.maximum((positions - starts) // (REFRESHES * self.settings.batch_size), 1))
+        batched = np.maximum(
+            log.batch_start(positions, self.settings.batch_size << doublings.astype(int)), starts
+        )
+        over = self.periods.number(log, times) > self.periods.number(log, log.time[starts])
+        return np.where(over, positions, batched)
+
+    def seek(self, position: int) -> None:
+        nodes = len(self.history.nodes)
+        if position != self._position or len(self._done) < nodes:
+            bounds = self.timeline.window(position, self.settings.steps)
+            self._window = self.snapshots(bounds)
+            self._snapshots = dict(zip(bounds, self._window, strict=True))
+            self._position, self._done = position, np.zeros(nodes, bool)
+            self._embeddings = torch.empty(nodes, self.settings.dimensions, device=self.device)
+
+    def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        missing = np.unique(nodes[~self._done[nodes]])
+        if len(missing):
+            last = np.full(len(missing), len(self._window) - 1)
+            self._embeddings[self.tensor(missing)] = self.at_steps(self._window, missing, last)
+            self._done[missing] = True
+        return self._embeddings.index_select(0, self.tensor(nodes))
+
+    def as_sources(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        return embeddings * self.link_weights
+
+    @torch.no_grad()
+    def embed_steps(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        bounds = self.timeline.window(len(self.history), self.settings.steps)
+        window, steps = self.snapshots(bounds), np.arange(len(bounds))
+        vectors = torch.cat(
+            [
+                self.at_steps(window, chunk.repeat(len(steps)), np.tile(steps, len(chunk)))
+                for chunk in np.array_split(nodes, len(nodes) * len(steps) // (4 * NODES_AT_ONCE) + 1)
+            ]
+        )
+        return np.array([stop for _, stop in bounds]), vectors.view(len(nodes), len(steps), -1).cpu().numpy()
+
+    def at_steps(self, window: list[Snapshot], nodes: np.ndarray, steps: np.ndarray) -> Tensor:
+        """[nodes, d]: each node's embedding at its step in the window. Step i attends to the steps j ≤ i."""
+        distinct, places = np.unique(nodes, return_inverse=True)
+        z, rows = self._structure(window, distinct)
+        owners, earlier = np.arange(len(nodes)).repeat(steps + 1), counted(steps + 1)
+        positions = (
+            earlier + self.settings.steps - len(window)
+        )  # the newest step always has the last position
+        links = rows[places[owners], earlier], positions, owners, np.cumsum(steps + 1) - 1
+        return self.temporal(z, *map(self.tensor, links))
+
+    def _structure(self, window: list[Snapshot], nodes: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """Structural embeddings, and the row among them [nodes, steps] of each node at each step.
+
+        A node without links attends to itself alone, so all its idle steps share one row.
+        """
+        parts = [snapshot.attention_links(nodes, self.settings.neighbours) for snapshot in window]
+        places, neighbours, adjacency = map(np.concatenate, zip(*parts, strict=True))
+        steps = np.arange(len(window)).repeat([len(part[0]) for part in parts])
+        active = np.zeros((len(nodes), len(window)), bool)
+        active[places, steps] = True
+        rows = np.where(
+            active, len(nodes) - 1 + np.cumsum(active).reshape(active.shape), np.arange(len(nodes))[:, None]
+        )
+        around, where = np.unique(np.append(nodes, neighbours), return_inverse=True)
+        wx = self.static(around)
+        if self.node_input:
+            wx = wx + self.node_input(self.tensor(self.history.node_features[around]))
+        own, u = np.split(where, [len(nodes)])
+        links = own[places], u, adjacency, rows[places, steps] - len(nodes)
+        linked = self.structural(wx, *map(self.tensor, links), int(active.sum()))
+        return torch.cat([F.elu(wx.index_select(0, self.tensor(own))), linked]), rows

@@ -1,0 +1,151 @@
+"""Models in which each event gives both its nodes a new embedding."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..graph import Schema
+from .base import Objective
+from .lookups import Lookup, LookupAdam
+from .memory import MemoryModel
+from .settings import ModelSettings
+
+EVENTS_AT_ONCE = 2048  # a larger timestamp is taken in several parts
+
+
+class RecurrentModel(MemoryModel):
+    """A question reads each node's embedding after its last earlier event, even one that is still pending.
+
+    The pending events are run once, and their results kept by slot, so a whole batch of questions
+    shares that work and its gradient.
+    """
+
+    static: Lookup
+
+    def __init__(self, settings: ModelSettings, schema: Schema, size: int) -> None:
+        super().__init__(settings, schema)
+        self.start = nn.Parameter(torch.rand(size))
+        self.node_input = nn.Linear(schema.node_scaler.width, size) if schema.node_scaler.width else None
+        self.context_size = 1 + schema.event_scaler.width + len(schema.kinds)
+
+    @abstractmethod
+    def squash(self, values: Tensor) -> Tensor:
+        """Bring values into the range of an embedding."""
+
+    @abstractmethod
+    def advance(self, events: np.ndarray) -> Tensor:
+        """[events, 2, d]: both ends after each event, from the stored state."""
+
+    def blank_state(self, nodes: int) -> dict[str, Tensor]:
+        return {"embedding": torch.zeros(nodes, len(self.start), device=self.device)}
+
+    def reset(self) -> None:
+        super().reset()
+        self._pending: tuple[int, Tensor] | None = None
+
+    def erase(self, node: int) -> None:
+        self.static.erase(node)
+
+    def run_pending(self, stop: int) -> Tensor:
+        """[slots, d]: embeddings after each event from the state's position to `stop`, kept for `read`."""
+        results = self.advance(np.arange(self.position, stop)).flatten(0, 1)
+        self._pending = self.position, results
+        return results
+
+    def update(self, start: int, stop: int) -> None:
+        """Each node keeps the result of its last event."""
+        newest_first = self.history.log.slot_nodes[2 * start : 2 * stop][::-1]
+        nodes, from_end = np.unique(newest_first, return_index=True)
+        slots = 2 * stop - 1 - from_end
+        if (results := self._pending_until(stop)) is None:
+            events, rows = np.unique(slots // 2, return_inverse=True)
+            parts = np.array_split(events, len(events) // EVENTS_AT_ONCE + 1)
+            results, rows = torch.cat([self.advance(part) for part in parts]), 2 * rows + slots % 2
+        else:
+            rows = slots - 2 * start
+        latest = results.detach().view(-1, len(self.start)).index_select(0, self.tensor(rows))
+        self.state["embedding"].index_copy_(0, self.tensor(nodes.astype(np.int64)), latest)
+
+    def stored(self, nodes: np.ndarray) -> Tensor:
+        """Embeddings at the state's position. A node without an event has the learned start."""
+        start: Tensor = self.start
+        if self.node_input:
+            start = start + self.node_input(self.tensor(self.history.node_features[nodes]))
+        known = self.tensor(self.history.is_known(nodes, self.position)).unsqueeze(1)
+        return torch.where(
+            known, self.state["embedding"].index_select(0, self.tensor(nodes)), self.squash(start)
+        )
+
+    def read(self, nodes: np.ndarray, last_slots: np.ndarray) -> Tensor:
+        """Each node's embedding after the event at its slot, or before any event for -1."""
+        places = last_slots - 2 * self.position
+        rows = np.flatnonzero(places >= 0)
+        if not len(rows):
+            return self.stored(nodes)
+        results = self._pending_until(int(last_slots.max()) // 2 + 1)
+        if results is None:
+            results = self.run_pending(min(self.position + self.settings.batch_size, len(self.history)))
+        newer = results.index_select(0, self.tensor(places[rows]))
+        return self.stored(nodes).index_copy_(0, self.tensor(rows), newer)
+
+    def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        return self.read(nodes, self.last_slots(nodes, times))
+
+    def last_slots(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self.history.latest(nodes, self.history.log.position(times), 1)[:, 0]
+
+    def idle(self, last_slots: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Ticks from each slot's event to each time; none for -1."""
+        ticks, known = np.zeros(len(times), np.int64), last_slots >= 0
+        ticks[known] = times[known] - self.history.log.time[last_slots[known] // 2]
+        return ticks
+
+    def previous_slots(self, events: np.ndarray) -> np.ndarray:
+        """For both ends of each event, the same node's slot in its event before."""
+        return self.history.latest(self.history.log.ends[events].ravel(), events.repeat(2), 1)[:, 0]
+
+    def context(self, events: np.ndarray, previous_slots: np.ndarray) -> Tensor:
+        """[events, 2, context_size]: Δ since each end's previous event, and the event's features and kind."""
+        log, twice = self.history.log, events.repeat(2)
+        elapsed = self.schema.elapsed(self.idle(previous_slots, log.time[twice])) / 4  # near 1, typically
+        kinds = log.kind[twice, None] == np.arange(1, len(self.schema.kinds) + 1)
+        return self.tensor(np.column_stack([elapsed, log.features[twice], kinds])).view(len(events), 2, -1)
+
+    def _pending_until(self, stop: int) -> Tensor | None:
+        if self._pending is None:
+            return None
+        start, results = self._pending
+        return results if start == self.position and len(results) >= 2 * (stop - start) else None
+
+
+class StreamObjective(Objective):
+    """One step for each batch. The gradient runs back through the batch's own earlier events."""
+
+    model: RecurrentModel
+
+    def __init__(self, model: RecurrentModel, train_stop: int, lookup_rate: float) -> None:
+        super().__init__(model, train_stop)
+        self.lookup_rate = lookup_rate
+        self.batches = model.history.log.batches(model.settings.batch_size, 0, train_stop)
+        self.steps = len(self.batches)
+
+    @abstractmethod
+    def loss(self, slots: np.ndarray, results: Tensor, rng: np.random.Generator) -> Tensor:
+        """For the queries at these slots, given the `results` of `run_pending`."""
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return LookupAdam(self.model, self.model.settings.learning_rate, self.lookup_rate)
+
+    def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
+        model, size = self.model, self.model.settings.batch_size
+        for start, stop in self.batches:
+            with torch.no_grad():
+                model.seek(start)
+            asking = model.history.log.queries(np.arange(start, stop), model.schema.undirected, rng)
+            for first in range(0, len(asking), EVENTS_AT_ONCE):
+                # Past its first `size` events a batch is one timestamp, which none of its queries reads.
+                results = model.run_pending(min(stop, start + 2 * size))
+                yield self.loss(asking[first : first + EVENTS_AT_ONCE], results, rng)
