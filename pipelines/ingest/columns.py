@@ -150,6 +150,7 @@ def _possible(role: str, free: list[str], batch: Batch, chosen: dict[str, str]) 
     if batch.declared_graph:
         return [name for name in [_KONECT[role]] if name in free]
     possible = candidates(role, free)
+    possible = [column for column in possible if column not in batch.from_folders] or possible
     if role == "time":
         if (
             (day := find("date", possible))

@@ -158,8 +158,8 @@ class _Binder:
         wanted = ".".join(node["column_names"])
         if written := find(wanted, list(self.fields)):
             return self.fields[written]
-        if ours := next((field for field in self.fields.values() if field.name == wanted.casefold()), None):
-            return ours
+        if ours := find(wanted, [name for name in self.events.table.column_names if name != "features"]):
+            return self.events.table.field(ours)
         raise SettingsError(f"there is no column {wanted!r} among {', '.join(list(self.fields)[:30])}")
 
     def _values(self, field: pa.Field, use: str | None) -> pa.Array:

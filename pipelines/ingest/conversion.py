@@ -34,13 +34,13 @@ def convert(batch: Batch, mapping: Mapping, given: LogSettings) -> Converted:
         rejected.append(rejects.rejects_table(batch.file, *map(list, zip(*batch.broken, strict=True))))
     if not len(batch.lines):
         return Converted(pa.table({}), rejected, Evidence())
-    roles, evidence = role_columns(batch, mapping, given), Evidence()
-    ticks = time_ticks(_cells(batch, roles["time"]), mapping.settings, batch.mark, evidence)
-    ids = {}
-    for role in ID_ROLES:
-        texts = tidy_ids(_cells(batch, roles[role]))
-        survey_ids(texts, role, ticks != UNREADABLE, evidence)
-        ids[role] = clean_ids(texts, mapping.whole_ids.get(role, False), mapping.settings.anonymous or ())
+    roles = role_columns(batch, mapping, given)
+    ticks, texts, evidence = _surveyed(batch, roles, mapping)
+    anonymous = mapping.settings.anonymous or ()
+    ids = {
+        role: clean_ids(texts[role], mapping.whole_ids.get(role, False), batch.mark, anonymous)
+        for role in texts
+    }
     events = pa.table(ids | {"time": ticks, "line": batch.lines} | _own_columns(batch, roles, mapping))
 
     faults = _faults(events, batch, roles, mapping)
@@ -50,6 +50,25 @@ def convert(batch: Batch, mapping: Mapping, given: LogSettings) -> Converted:
         rejected += _rejected(events.filter(faulty), batch.table.filter(faulty), reasons, batch.file)
         events = events.filter(~faulty)
     return Converted(events, rejected, evidence)
+
+
+def survey(batch: Batch, mapping: Mapping, given: LogSettings) -> Evidence:
+    batch = named_as_remembered(batch, mapping)
+    return _surveyed(batch, role_columns(batch, mapping, given), mapping)[2]
+
+
+def _surveyed(
+    batch: Batch, roles: dict[str, list[str]], mapping: Mapping
+) -> tuple[np.ndarray, dict[str, pa.Array], Evidence]:
+    evidence, times = Evidence(), _cells(batch, roles["time"])
+    ticks = time_ticks(times, mapping.settings, batch.mark, evidence)
+    timed = ticks != UNREADABLE
+    if not timed.all():  # a line of totals says nothing about ids, but a time in an unsettled unit does
+        timed = matches(as_text(times), r"\d")
+    ids = {role: tidy_ids(_cells(batch, roles[role])) for role in ID_ROLES}
+    for role, texts in ids.items():
+        survey_ids(texts, batch.mark, role, timed, evidence)
+    return ticks, ids, evidence
 
 
 def _cells(batch: Batch, names: list[str]) -> pa.Array:
@@ -98,8 +117,8 @@ def _rejected(events: pa.Table, raw: pa.Table, reasons: np.ndarray, file: str) -
     is_row = timed.copy()
     if not timed.all():
         header, untimed = loose(",".join(raw.column_names)), rows.filter(~timed)
-        repeats = [loose(row).lstrip("\ufeff") == header for row in untimed.to_pylist()]
-        is_row[~timed] = ~(matches(untimed, r"^[\s,]*$|^[#%]+(\s|,*$)") | np.array(repeats))
+        repeats = pc.equal(pc.replace_substring_regex(pc.utf8_lower(untimed), r"[\s_\x{feff}-]", ""), header)
+        is_row[~timed] = ~(matches(untimed, r"^[\s,]*$|^[#%]+(\s|,*$)") | flags(repeats))
     anonymous = (reasons == rejects.ANONYMOUS) & timed
     known = {"source": events["source"], "target": events["target"], "time": np.where(anonymous, ticks, 0)}
     table = rejects.rejects_table(file, events["line"], pa.array(reasons.tolist()), rows, **known)

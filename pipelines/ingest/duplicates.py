@@ -56,10 +56,10 @@ def not_superseded(
     stored: Sequence[Part], parts: Sequence[Part], shelf: Shelf, event_id: object
 ) -> list[Part]:
     """`stored` without the time range of each correcting file, and without the event ids they bring."""
-    ranges: dict[str, tuple[int, int]] = {}
+    ranges: dict[tuple[int, str], tuple[int, int]] = {}
     for part in parts:
-        first, last = ranges.get(part.file, (part.first, part.last))
-        ranges[part.file] = min(first, part.first), max(last, part.last)
+        first, last = ranges.get((part.position, part.file), (part.first, part.last))
+        ranges[part.position, part.file] = min(first, part.first), max(last, part.last)
     kept = []
     for part in stored:
         crossing = [

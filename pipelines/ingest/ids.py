@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import BLANKS, among, as_text, flags, matches, may_hold
+from .cells import BLANKS, Mark, among, as_text, flags, matches, may_hold
 from .evidence import Evidence
 
 _NEVER_AN_ID = ("\\N", "#N/A", "<NA>")
@@ -24,26 +24,44 @@ def tidy_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pa.array(composed, pa.string()).take(coded.indices)
 
 
-def survey_ids(texts: pa.Array, role: str, rows: np.ndarray, evidence: Evidence) -> None:
+def survey_ids(texts: pa.Array, mark: Mark, role: str, rows: np.ndarray, evidence: Evidence) -> None:
     whole = flags(pc.ascii_is_decimal(texts))
-    blank = np.zeros_like(whole) if whole.all() else among(texts, BLANKS)
-    dotted = matches(texts, r"^-?\d+\.0+$") if may_hold(texts, ".") else np.zeros_like(whole)
-    evidence.note(f"{role} whole", (whole | dotted) & rows)
-    evidence.note(f"{role} other", ~(whole | dotted | blank) & rows)
-    if blank.any() or dotted.any():
-        evidence.note(f"{role} depends", dotted | (blank & flags(pc.not_equal(texts, ""))))
+    blank = formatted = np.zeros_like(whole)
+    if not whole.all():
+        blank, formatted = among(texts, BLANKS), _formatted(texts, mark)
+    evidence.note(f"{role} whole", (whole | formatted) & rows)
+    evidence.note(f"{role} other", ~(whole | formatted | blank) & rows)
+    if blank.any() or formatted.any():
+        evidence.note(f"{role} depends", formatted | (blank & flags(pc.not_equal(texts, ""))))
+
+
+def _formatted(texts: pa.Array, mark: Mark) -> np.ndarray:
+    """Whole numbers in a number format: 17850.0, 17850,00 or 17,850."""
+    if not may_hold(texts, "., \u00a0\u202f"):
+        return np.zeros(len(texts), bool)
+    return matches(texts, rf"^-?(\d+[.,]0+|{_grouped(mark)}([.,]0{{1,2}})?)$")
+
+
+def _grouped(mark: Mark) -> str:
+    return rf"[1-9]\d{{0,2}}([{'.' if mark == ',' else ','} \x{{a0}}\x{{202f}}]\d{{3}})+"
 
 
 def are_whole_numbers(role: str, evidence: Evidence) -> bool:
     return evidence[f"{role} other"] <= _OTHER_IDS_TOLERATED * evidence[f"{role} whole"]
 
 
-def clean_ids(texts: pa.Array, whole_numbers: bool, anonymous: Sequence[str] = ()) -> pa.Array:
+def clean_ids(
+    texts: pa.Array, whole_numbers: bool, mark: Mark = ".", anonymous: Sequence[str] = ()
+) -> pa.Array:
     """Among whole numbers, `17850.0` is 17850 and `NA` is nobody. Among words, `NA` may be Namibia."""
     if not anonymous and pc.all(pc.ascii_is_decimal(texts), min_count=0).as_py():
         return texts
-    if whole_numbers and may_hold(texts, "."):
-        texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
+    if whole_numbers and (formatted := _formatted(texts, mark)).any():
+        grouped = matches(texts, rf"^-?{_grouped(mark)}([.,]0{{1,2}})?$")
+        plain = pc.replace_substring_regex(texts, r"[.,]0+$", "")
+        if grouped.any():
+            plain = pc.if_else(grouped, pc.replace_substring_regex(texts, r"[.,]0{1,2}$|[^\d-]", ""), plain)
+        texts = pc.if_else(formatted, plain, texts)
     nobody = among(texts, [*(BLANKS if whole_numbers else _NEVER_AN_ID), *anonymous])
     return pc.if_else(nobody, "", texts) if nobody.any() else texts
 

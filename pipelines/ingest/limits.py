@@ -7,7 +7,7 @@ MAX_COLUMNS = 4096
 MAX_NESTING = 16
 MAX_JSON_ARRAY = 128 * 2**20  # characters; an array is parsed whole, unlike JSON lines
 MAX_EXPANSION = 200  # logs compress 5 to 50 times
-EXPANSION_GRACE = 32 * 2**20  # bytes that any file may expand to
+EXPANSION_GRACE = 16 * 2**20  # bytes that any file may expand to
 
 
 def check_columns(file: str, count: int) -> None:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict
 
 from .cells import Mark, feature_matrix
 from .names import find
+from .unfinished import OpenLine
 
 OWN = "log."  # starts the stored name of each of the log's own columns, so that none meets ours
 
@@ -34,6 +35,7 @@ class Part(BaseModel):
     file: str = ""
     position: int = 0  # of its log among those of its ingest
     mark: Mark = "."
+    open_line: OpenLine | None = None
     ingest: int = 0
 
     def stored_name(self, column: object) -> str | None:

@@ -14,7 +14,7 @@ from .duplicates import new_events
 from .parts import Shelf, count_reasons
 from .rejects import SET_ASIDE
 from .settings import LogSettings
-from .staging import Staged, stage
+from .staging import Staged, Stored, stage
 from .validation import validate
 
 logger = logging.getLogger("tidegraph")
@@ -40,7 +40,7 @@ def read_events(
 
 
 @contextmanager
-def checked(log: Any, settings: LogSettings) -> Iterator[tuple[Staged, Shelf]]:
+def checked(log: Any, settings: LogSettings, stored: Stored | None = None) -> Iterator[tuple[Staged, Shelf]]:
     with tempfile.TemporaryDirectory(prefix="tidegraph-") as scratch:
         shelf = Shelf(Path(scratch))
-        yield validate(stage(log, settings, shelf), shelf), shelf
+        yield validate(stage(log, settings, shelf, stored), shelf), shelf

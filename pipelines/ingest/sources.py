@@ -4,6 +4,8 @@ import glob
 import hashlib
 import os
 import re
+import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -23,6 +25,7 @@ from .credentials import redact
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4"}
 _NOT_A_LOG = re.compile(r"^([._]|~\$|(readme|licen[cs]e)\b)|\.(md|toml|crc|tmp|part)$", re.IGNORECASE)
 _QUERY = re.compile(r"\s*(select|from|with)\s", re.IGNORECASE)
+_WEB = ("http://", "https://")
 _CHANGE_MARKS = ("mtime", "created", "ETag", "etag", "LastModified", "generation")
 
 
@@ -49,11 +52,17 @@ class File:
         return [suffix.lower() for suffix in PurePosixPath(self.member or self.path.split("?")[0]).suffixes]
 
     @contextmanager
-    def open(self) -> Iterator[tuple[IO[bytes], int]]:
-        """The decompressed bytes, and the size of the file as it is stored."""
+    def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """The decompressed bytes, and the stored ones behind them."""
         with ExitStack() as stack:
-            stream = stack.enter_context(self.filesystem.open(self.path, "rb"))
-            size = getattr(stream, "size", None) or 0
+            if self.path.startswith(_WEB):  # many servers cannot seek
+                stored = stack.enter_context(tempfile.TemporaryFile())
+                with self.filesystem.open(self.path, "rb", block_size=0) as download:
+                    shutil.copyfileobj(download, stored)
+                stored.seek(0)
+            else:
+                stored = stack.enter_context(self.filesystem.open(self.path, "rb"))
+            stream: Any = stored
             if self.member:
                 stream = stack.enter_context(zipfile.ZipFile(stream).open(self.member))
             codec = _CODECS.get("".join(self.suffixes[-1:]))
@@ -61,7 +70,7 @@ class File:
                 stream = stack.enter_context(pa.CompressedInputStream(stream, codec))
             elif codec:
                 stream = stack.enter_context(compr[codec](stream, mode="rb"))
-            yield stream, size
+            yield stream, stored
 
 
 Source = File | Table
@@ -71,7 +80,8 @@ def list_sources(logs: Any) -> list[Source]:
     sources: list[Source] = []
     for log in logs if isinstance(logs, list | tuple) else [logs]:
         if not isinstance(log, str | os.PathLike):
-            sources.append(Table(log, "the table"))
+            is_stream = isinstance(log, pa.RecordBatchReader)  # which could be read only once
+            sources.append(Table(log.read_all() if is_stream else log, "the table"))
         elif isinstance(log, str) and _QUERY.match(log) and not os.path.exists(log):  # noqa: PTH110
             sources.append(Table(log, "the query"))
         else:
@@ -102,14 +112,15 @@ def readable(name: str) -> Iterator[None]:
 
 def _files(log: str) -> list[File]:
     filesystem, path = fsspec.url_to_fs(log) if "://" in log else _local(log)
+    filesystem.invalidate_cache()  # a process that runs every night would otherwise miss new files
     found = _matches(filesystem, path)
     if not found:
         raise InputError(f"There is no log at {redact(log)}. Check the path, or quote a glob.")
     files = []
     for match, details in sorted(found.items()):
         name = redact(filesystem.unstrip_protocol(match) if "://" in log else match)
-        below = PurePosixPath(match.removeprefix(path)).parts[:-1]
-        partitions = dict(folder.split("=", 1) for folder in below if "=" in folder and match != path)
+        below = [folder for folder in match.split("/")[:-1] if folder not in path.split("/")]
+        partitions = dict(folder.split("=", 1) for folder in below if "=" in folder)
         files += [
             File(
                 filesystem, match, f"{name}/{member}" if member else name, _stamp(details), member, partitions
@@ -128,8 +139,7 @@ def _local(log: str) -> tuple[Any, str]:
 
 def _matches(filesystem: Any, path: str) -> dict[str, dict[str, Any]]:
     """A name that exists is never a glob, so `sales[1].csv` is that file."""
-    is_web = path.startswith(("http://", "https://"))
-    if is_web or filesystem.isfile(path):
+    if path.startswith(_WEB) or filesystem.isfile(path):
         return {path: filesystem.info(path)}
     if filesystem.isdir(path):
         found = filesystem.find(path, detail=True)

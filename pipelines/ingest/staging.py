@@ -1,9 +1,10 @@
 """Raw logs into Parquet parts, in one pass wherever the first rows read like the rest."""
 
 import hashlib
-from collections.abc import Container, Iterator
-from contextlib import closing, suppress
-from dataclasses import replace
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,18 @@ from pydantic import BaseModel
 
 from ..errors import InputError
 from .columns import settle_columns
-from .conversion import convert
+from .conversion import convert, survey
 from .evidence import Evidence
 from .formats import Batch, Pending, is_database, read_source
 from .mapping import Mapping
 from .nodes import read_nodes
 from .parts import Part, Shelf
 from .settings import LogSettings, option
-from .sources import Source, list_sources, readable
+from .sources import File, Source, list_sources, readable
 from .threads import in_threads
+from .times import refuse_possible_excel_dates
 
+Work = Iterator[tuple[int, Pending | Batch]]  # each with the position of its log
 _TRIAL_ROWS = 2000
 _READ_WITH = {"anonymous", "keep_outliers", "decimal", "separator", "header", "sheet"}
 
@@ -38,28 +41,35 @@ class Staged(BaseModel):
     parts: list[Part] = []
     rejects: list[Part] = []
     nodes: Part | None = None
+    cut_short: list[str] = []  # stored parts whose last row turned out to be half a line
     notes: list[str] = []
 
 
-def stage(
-    logs: Any,
-    settings: LogSettings,
-    shelf: Shelf,
-    remembered: Mapping | None = None,
-    known: Container[str] = (),
-) -> Staged:
-    """Files whose stamps are `known` are skipped."""
+@dataclass(frozen=True)
+class Stored:
+    """What staging needs to know of the store that the rows will join."""
+
+    mapping: Mapping | None
+    parts: Sequence[Part]
+    stamps: Container[str]  # of the files to skip
+
+
+def stage(logs: Any, settings: LogSettings, shelf: Shelf, stored: Stored | None = None) -> Staged:
+    remembered = stored.mapping if stored else None
     mapping = (remembered or Mapping()).given(settings)
-    sources = list_sources(logs)
-    is_known = [_log(source, mapping).stamp in known for source in sources]
-    skipped = [_log(source, mapping) for source, skip in zip(sources, is_known, strict=True) if skip]
-    sources = [source for source, skip in zip(sources, is_known, strict=True) if not skip]
+    sources, skipped = [], []
+    for source in list_sources(logs):
+        log = _log(source, mapping)
+        if stored and log.stamp in stored.stamps:
+            skipped.append(log)
+        else:
+            sources.append(source)
     if sources:
-        staged = _stage_sources(sources, mapping, settings, shelf)
+        staged = _stage_sources(sources, mapping, settings, shelf, is_whole_log=stored is not None)
+        staged.cut_short = _cut_short(stored.parts if stored else (), sources, settings.encoding)
     elif remembered:
         roles = {name: getattr(remembered.settings, name) for name in remembered.aliases}
-        mapping, _ = settle_columns(_no_rows(remembered), mapping.having(**roles), settings)
-        staged = Staged(mapping=mapping)
+        staged = Staged(mapping=settle_columns(_no_rows(remembered), mapping.having(**roles), settings)[0])
     else:
         raise InputError("There is no log to read. Name a file, a folder, a glob or a URL.")
     if settings.nodes is not None:
@@ -81,16 +91,26 @@ def _no_rows(mapping: Mapping) -> Batch:
     )
 
 
-def _stage_sources(sources: list[Source], mapping: Mapping, given: LogSettings, shelf: Shelf) -> Staged:
+def _stage_sources(
+    sources: list[Source], mapping: Mapping, given: LogSettings, shelf: Shelf, is_whole_log: bool
+) -> Staged:
     """Choices that take the whole log are tried on its first rows. Should the rest disagree, read it again."""
     reading = mapping.settings
-    head, first = _first_rows(sources, reading)
+    first, work = _first_rows(_pending(sources, reading), sources)
     mapping, notes = settle_columns(first, mapping, given)
     trial = mapping
     with suppress(InputError):
-        trial = mapping.decided(_trial_evidence(first, mapping, given))
-    parts, rejects, evidence = _convert_all(_pending(sources, reading, head), trial, given, shelf)
+        trial = mapping.decided(
+            survey(
+                replace(first, table=first.table[:_TRIAL_ROWS], lines=first.lines[:_TRIAL_ROWS]),
+                mapping,
+                given,
+            )
+        )
+    parts, rejects, evidence = _convert_all(work, trial, given, shelf)
     decided = mapping.decided(evidence)
+    if is_whole_log and reading.time_unit is None and decided.settings.time_unit == "steps":
+        refuse_possible_excel_dates(evidence, str(decided.settings.time))
     if not trial.reads_like(decided, evidence):
         for part in parts + rejects:
             shelf.path(part.name).unlink()
@@ -100,43 +120,54 @@ def _stage_sources(sources: list[Source], mapping: Mapping, given: LogSettings, 
     return Staged(mapping=decided, logs=logs, parts=parts, rejects=rejects, notes=notes)
 
 
-def _first_rows(sources: list[Source], settings: LogSettings) -> tuple[dict[tuple[int, int], Batch], Batch]:
-    """The first batch with rows, and where it stands, so that it is parsed only once."""
-    problem = ""
-    for position, source in enumerate(sources):
-        with closing(read_source(source, settings)) as batches:
-            for number, pending in enumerate(batches):
-                batch = pending()
-                if len(batch.lines):
-                    return {(position, number): batch}, batch
-                for line, reason, _ in batch.broken[:1]:
-                    problem = problem or f" ({batch.file}, line {line}: {reason})"
+def _pending(sources: list[Source], settings: LogSettings) -> Work:
+    return (
+        (position, pending)
+        for position, source in enumerate(sources)
+        for pending in read_source(source, settings)
+    )
+
+
+def _first_rows(work: Work, sources: list[Source]) -> tuple[Batch, Work]:
+    """The first batch with rows, and all the work, with what was parsed on the way."""
+    parsed: list[tuple[int, Batch]] = []
+    for position, pending in work:
+        batch = _parsed(pending)
+        parsed.append((position, batch))
+        if len(batch.lines):
+            return batch, chain(parsed, work)
+    broken = (
+        f" ({batch.file}, line {line}: {reason})" for _, batch in parsed for line, reason, _ in batch.broken
+    )
     others = f", nor in the {len(sources) - 1} other files" if len(sources) > 1 else ""
-    raise InputError(f"There is no usable row in {sources[0].name}{others}{problem}. Check the export.")
+    raise InputError(
+        f"There is no usable row in {sources[0].name}{others}{next(broken, '')}. Check the export."
+    )
 
 
-def _trial_evidence(first: Batch, mapping: Mapping, given: LogSettings) -> Evidence:
-    some = replace(first, table=first.table[:_TRIAL_ROWS], lines=first.lines[:_TRIAL_ROWS], broken=[])
-    return convert(some, mapping, given).evidence
+def _parsed(pending: Pending | Batch) -> Batch:
+    return pending if isinstance(pending, Batch) else pending()
 
 
-def _pending(
-    sources: list[Source], settings: LogSettings, parsed: dict[tuple[int, int], Batch] | None = None
-) -> Iterator[tuple[int, Pending | Batch]]:
-    for position, source in enumerate(sources):
-        for number, pending in enumerate(read_source(source, settings)):
-            yield position, (parsed or {}).get((position, number), pending)
+def _cut_short(stored: Sequence[Part], sources: list[Source], encoding: str) -> list[str]:
+    files = {source.name: source for source in sources if isinstance(source, File)}
+    return [
+        part.name
+        for part in stored
+        if part.open_line and part.file in files and part.open_line.went_on(files[part.file], encoding)
+    ]
 
 
 def _convert_all(
-    work: Iterator[tuple[int, Pending | Batch]], mapping: Mapping, given: LogSettings, shelf: Shelf
+    work: Work, mapping: Mapping, given: LogSettings, shelf: Shelf
 ) -> tuple[list[Part], list[Part], Evidence]:
     def convert_one(position: int, pending: Pending | Batch) -> tuple[list[Part], list[Part], Evidence]:
-        batch = pending if isinstance(pending, Batch) else pending()
+        batch = _parsed(pending)
         with readable(batch.file):
             converted = convert(batch, mapping, given)
         origin = Part(file=batch.file, position=position, mark=batch.mark)
-        events = [shelf.write(converted.events, origin)] if converted.events.num_rows else []
+        with_end = origin.model_copy(update={"open_line": batch.open_line})
+        events = [shelf.write(converted.events, with_end)] if converted.events.num_rows else []
         return events, [shelf.write(table, origin) for table in converted.rejected], converted.evidence
 
     parts, rejects, evidence = [], [], Evidence()

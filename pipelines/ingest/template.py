@@ -7,6 +7,7 @@ from typing import Any
 from .credentials import redact
 from .reading import checked
 from .settings import LogSettings
+from .staging import Stored
 
 _EXAMPLES = {
     "kind": "event_type",
@@ -32,7 +33,7 @@ _EXAMPLES = {
 def config_text(logs: Any, settings: LogSettings) -> str:
     """What was given and what the log settles, with the other log settings as comments."""
     listed = list(logs) if isinstance(logs, list | tuple) else [logs]
-    with checked(listed, settings) as (staged, _):
+    with checked(listed, settings, Stored(None, (), ())) as (staged, _):
         chosen = dict(staged.mapping.settings) | {"nodes": settings.nodes and redact(settings.nodes)}
     names = [os.fspath(log) for log in listed]
     lines = [f"# The log's columns: {_toml(staged.mapping.columns[:40])}", ""]

@@ -128,6 +128,15 @@ def choose_unit(evidence: Evidence, column: str, among_dates: bool) -> str | Non
     return unit
 
 
+def refuse_possible_excel_dates(evidence: Evidence, column: str) -> None:
+    """Only for a log's start: steps seldom begin near 45,000, though a later part may well lie there."""
+    if evidence["excel"] == evidence["numbers"]:
+        raise InputError(
+            f"Times such as {evidence.examples['numbers']} in the column {column!r} could be a spreadsheet's dates. "
+            f"Add {option('time_unit', 'excel')} if they are, and otherwise {option('time_unit', 'steps')}."
+        )
+
+
 def choose_day_first(evidence: Evidence, column: str) -> bool | None:
     examples = evidence.examples
     fix = f"Add {option('day_first', 'true')} or {option('day_first', 'false')}"

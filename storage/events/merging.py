@@ -3,13 +3,14 @@
 from collections import Counter
 from datetime import UTC, datetime
 
+import numpy as np
 from pydantic import BaseModel
 
 from ...pipelines.errors import InputError, SettingsError
 from ...pipelines.ingest.cells import all_finite
 from ...pipelines.ingest.duplicates import new_events, new_rejects, not_superseded
 from ...pipelines.ingest.mapping import Mapping
-from ...pipelines.ingest.parts import Shelf, count_reasons, count_rows
+from ...pipelines.ingest.parts import Part, Shelf, count_reasons, count_rows
 from ...pipelines.ingest.rejects import ANONYMOUS, FORGOTTEN
 from ...pipelines.ingest.staging import Staged
 from .census import counted, recounted, sides
@@ -35,7 +36,8 @@ def merge(manifest: Manifest, plan: Plan, shelf: Shelf) -> tuple[Manifest, Inges
 
     eraser, event_id = Eraser(manifest.forgotten, shelf), mapping.settings.event_id
     offered = eraser.rows(staged.parts)
-    kept = not_superseded(before.parts, offered, shelf, event_id) if plan.replace else before.parts
+    kept = [whole for part in before.parts for whole in _without_half_row(part, staged, shelf)]
+    kept = not_superseded(kept, offered, shelf, event_id) if plan.replace else kept
     added = [part.numbered(number) for part in new_events(offered, kept, shelf, event_id)]
     rejects = new_rejects(eraser.rows(staged.rejects), before.rejects, shelf)
     state = before.model_copy(
@@ -74,6 +76,12 @@ def content(state: State) -> list[object]:
     parts = [(part.digest, part.mark) for part in state.parts]
     meaning = [settings.graph, settings.kind or None, state.mapping.feature_names, state.mapping.clock]
     return [parts, meaning, state.node_table and state.node_table.digest]
+
+
+def _without_half_row(part: Part, staged: Staged, shelf: Shelf) -> list[Part]:
+    if part.open_line is None or part.name not in staged.cut_short:
+        return [part]
+    return shelf.keeping(part, np.asarray(shelf.read(part, ["line"])["line"]) != part.open_line.number)
 
 
 def _check_still_valid(state: State, plan: Plan) -> None:

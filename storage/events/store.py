@@ -19,7 +19,7 @@ from ...pipelines.ingest.assembly import assemble
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Shelf, count_rows
 from ...pipelines.ingest.settings import LogSettings
-from ...pipelines.ingest.staging import stage
+from ...pipelines.ingest.staging import Stored, stage
 from . import erasure, views
 from .manifest import MANIFEST, Manifest, State, flush, load, save
 from .merging import Plan, content, merge
@@ -44,7 +44,7 @@ class EventStore:
         known = () if replace else {record.stamp for record in state.files.values()}
         with _room(scratch):
             scratch.mkdir(parents=True, exist_ok=True)
-            staged = stage(logs, settings, Shelf(scratch), state.mapping, known)
+            staged = stage(logs, settings, Shelf(scratch), Stored(state.mapping, state.parts, known))
             _write(Plan(staged=staged, replace=replace, staged_against=state.mapping), scratch)
         return scratch
 

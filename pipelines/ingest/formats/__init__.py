@@ -1,22 +1,25 @@
 """Every format of log, read as batches of rows in the log's own columns."""
 
+import os
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import IO
 
 import pyarrow as pa
 
+from ...errors import InputError
 from ..names import find
 from ..settings import LogSettings
 from ..sources import File, Source, readable
+from ..text import blocks
 from .batch import Batch, Pending
 from .delimited import read_delimited
 from .records import read_json_array, read_json_lines
 from .sheets import read_workbook
 from .tables import read_parquet, read_query, read_table
-from .text import blocks
 
 __all__ = ["Batch", "Pending", "is_database", "read_source"]
 
@@ -27,7 +30,7 @@ def is_database(source: Source) -> bool:
     return isinstance(source, File) and source.suffixes[-1:] in ([".duckdb"], [".ddb"], [".db"])
 
 
-def read_source(source: Source, settings: LogSettings, narrowest: int = 3) -> Generator[Pending, None, None]:
+def read_source(source: Source, settings: LogSettings, narrowest: int = 3) -> Iterator[Pending]:
     """`narrowest` is the fewest columns that make a table."""
     with readable(source.name):
         if isinstance(source, File):
@@ -43,19 +46,27 @@ def _read_file(file: File, settings: LogSettings, narrowest: int) -> Iterator[Pe
     if is_database(file):
         yield from read_query(settings.query, file.name, settings, database=file.path)
         return
-    with file.open() as (stream, size):
+    with file.open() as (stream, stored):
         magic = b""
         if stream.seekable():
             magic = stream.read(4)
             stream.seek(0)
+        if magic.startswith(b"\x1f\x8b"):
+            raise InputError(f"{file.name} is compressed with gzip. End its name in .gz.")
         if magic == b"PAR1":
-            yield from read_parquet(stream, size, file.name, settings)
+            yield from read_parquet(stream, _size(stored), file.name, settings)
         elif magic == b"PK\x03\x04":
-            yield from read_workbook(stream, size, file.name, settings, narrowest)
+            yield from read_workbook(stream, _size(stored), file.name, settings, narrowest)
         else:
             yield from _read_text(
-                blocks(stream, size, file.name, settings.encoding), file, settings, narrowest
+                blocks(stream, stored.tell, file.name, settings.encoding), file, settings, narrowest
             )
+
+
+def _size(stream: IO[bytes]) -> int:
+    position, size = stream.tell(), stream.seek(0, os.SEEK_END)
+    stream.seek(position)
+    return size
 
 
 def _read_text(
@@ -73,11 +84,14 @@ def _read_text(
 
 
 def _with_partitions(pending: Pending, file: File) -> Batch:
-    """A partitioned export keeps some columns in the names of its folders."""
     with readable(file.name):
         batch = pending()
     table = batch.table
-    for name, value in file.partitions.items():
-        if batch.named and table.num_columns and not find(name, table.column_names):
-            table = table.append_column(name, pa.repeat(value, table.num_rows))
-    return replace(batch, table=table)
+    names = [
+        name
+        for name in file.partitions
+        if batch.named and len(batch.lines) and not find(name, table.column_names)
+    ]
+    for name in names:
+        table = table.append_column(name, pa.repeat(file.partitions[name], table.num_rows))
+    return replace(batch, table=table, from_folders=tuple(names))

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..cells import Mark
+from ..unfinished import OpenLine
 
 
 class Broken(NamedTuple):
@@ -30,6 +31,8 @@ class Batch:
     sparse: bool = False  # whether a column exists only where a row has a value for it
     mark: Mark = "."
     declared_graph: str | None = None  # by KONECT's first line
+    from_folders: tuple[str, ...] = ()  # columns that a partitioned export keeps in the names of folders
+    open_line: OpenLine | None = None
 
 
 # Readers hand out work that is still to do, so that several threads can share it.

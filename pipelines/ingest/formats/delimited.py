@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..cells import flags
 from ..settings import LogSettings
+from ..text import MAX_QUOTED_LINES
+from ..unfinished import OpenLine
 from .batch import Batch, Broken, Pending
-from .layout import Layout, find_layout
-from .text import MAX_QUOTED_LINES
+from .layout import Layout, find_layout, is_comment
 
 RAGGED, UNCLOSED = "wrong number of columns", "unclosed quote"
 Parsed = tuple[pa.Table, np.ndarray, list[Broken]]  # with lines counted from 0
@@ -35,25 +35,48 @@ def read_delimited(
 
 def _batch(text: str, line: int, file: str, layout: Layout) -> Batch:
     dialect, names = layout.dialect, layout.heading.names
-    text = dialect.regular(text)
-    table, offsets, broken = _quickly(text, layout) or _carefully(text, layout)
-    if layout.width > len(names):
-        extra = [
-            flags(pc.not_equal(pc.utf8_trim_whitespace(cells), "")) for cells in table.columns[len(names) :]
-        ]
-        too_wide = np.any(extra, axis=0)
-        rows = zip(offsets[too_wide], table.filter(too_wide).to_pylist(), strict=True)
-        broken += [Broken(int(offset), RAGGED, dialect.delimiter.join(row.values())) for offset, row in rows]
-        table, offsets = table.filter(~too_wide), offsets[~too_wide]
-    broken = [
-        Broken(line + offset, reason, content.replace(dialect.delimiter, dialect.separator))
-        for offset, reason, content in broken
-        if content.replace(dialect.delimiter, "").strip(' \t"\0\x1a')
-        and not content.startswith(("#", "%", "```"))
+    rest = text[text.rfind("\n") + 1 :]
+    regular = dialect.regular(text)
+    table, offsets, broken = _within_header(_quickly(regular, layout) or _carefully(regular, layout), layout)
+    if len(offsets) and not pc.min(pc.binary_length(table[0])).as_py():
+        filled = _any_filled(table.columns)
+        table, offsets = table.filter(filled), offsets[filled]
+    return Batch(
+        file,
+        table.rename_columns(names),
+        offsets + line,
+        [
+            Broken(line + offset, reason, content.replace(dialect.delimiter, dialect.separator))
+            for offset, reason, content in broken
+            if _is_row(content, dialect.delimiter)
+        ],
+        layout.heading.named,
+        mark=layout.mark,
+        declared_graph=layout.declared_graph,
+        open_line=OpenLine.of(line + text.count("\n"), rest) if rest else None,
+    )
+
+
+def _is_row(line: str, delimiter: str) -> bool:
+    is_remark = is_comment(line) or (line.startswith(("#", "%")) and delimiter not in line)
+    return bool(line.replace(delimiter, "").strip(' \t"\0\x1a')) and not is_remark
+
+
+def _any_filled(columns: list[pa.ChunkedArray]) -> np.ndarray:
+    return np.any([np.asarray(pc.binary_length(cells)) > 0 for cells in columns], axis=0)
+
+
+def _within_header(parsed: Parsed, layout: Layout) -> Parsed:
+    """Cells after the last named column must be empty."""
+    (table, offsets, broken), count = parsed, len(layout.heading.names)
+    if layout.width == count:
+        return parsed
+    too_wide = _any_filled([pc.utf8_trim_whitespace(cells) for cells in table.columns[count:]])
+    rows = zip(offsets[too_wide].tolist(), table.filter(too_wide).to_pylist(), strict=True)
+    broken = broken + [
+        Broken(offset, RAGGED, layout.dialect.delimiter.join(row.values())) for offset, row in rows
     ]
-    table = pa.table(table.columns[: len(names)], names=names)
-    named, mark = layout.heading.named, layout.mark
-    return Batch(file, table, offsets + line, broken, named, mark=mark, declared_graph=layout.declared_graph)
+    return table.select(range(count)).filter(~too_wide), offsets[~too_wide], broken
 
 
 def _quickly(text: str, layout: Layout) -> Parsed | None:

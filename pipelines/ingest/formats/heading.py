@@ -8,7 +8,6 @@ from ..names import ROLES, candidates, distinct, find, numbered
 from ..settings import LogSettings
 
 Row = Sequence[str]
-COMMENT = re.compile(r"(#+|%+|//)(\s|$)|```|[#%]\S*$")
 _VALUE = re.compile(r"^\s*[-+]?\.?\d|\d:\d\d|\d,? \d{4}")
 
 

@@ -12,11 +12,12 @@ from ..cells import COMMA_DECIMAL, EITHER_WAY, Mark
 from ..limits import MAX_COLUMNS, check_columns
 from ..names import candidates, distinct
 from ..settings import LogSettings, option
-from .heading import COMMENT, Heading, find_heading, is_labels, trimmed
+from .heading import Heading, find_heading, is_labels, trimmed
 
 _SEPARATORS = ("\t", "::", ";", ",", "|", "\x01")  # on a tie, the one least likely inside a value
 _HEAD_LINES, _SAMPLE_ROWS = 2000, 100
 _KONECT = {"asym": "directed", "sym": "undirected", "bip": "bipartite"}
+_COMMENT = re.compile(r"(#+|%+|//)(\s|$)|```|[#%]\S*$")
 _STAND_IN = "\x1f"  # for separators that parsers cannot take
 _DATE_AND_CLOCK = re.compile(r"(?<=\d[-/.]\d\d) (?=\d\d?:\d\d)|(?<=[-/.]\d{4}) (?=\d\d?:\d\d)")
 
@@ -69,7 +70,7 @@ class Layout:
 
 def find_layout(text: str, file: str, settings: LogSettings, narrowest: int = 3) -> Layout:
     lines = _head(text)
-    content = ["" if _is_comment(line) or re.fullmatch(r'"?sep=."?', line) else line for line in lines]
+    content = ["" if is_comment(line) or re.fullmatch(r'"?sep=."?', line) else line for line in lines]
     dialect = Dialect(settings.separator or _separator(content, narrowest))
     if dialect.separator == " " and _DATE_AND_CLOCK.search("\n".join(content)):
         dialect = max(
@@ -98,13 +99,13 @@ def find_layout(text: str, file: str, settings: LogSettings, narrowest: int = 3)
 def _head(text: str) -> list[str]:
     end = text.find("\n", 2**20)
     lines = (text if end < 0 else text[:end]).split("\n", _HEAD_LINES)[:_HEAD_LINES]
-    rows = [number for number, line in enumerate(lines) if line.strip() and not _is_comment(line)]
+    rows = [number for number, line in enumerate(lines) if line.strip() and not is_comment(line)]
     return lines[: rows[_SAMPLE_ROWS]] if len(rows) > _SAMPLE_ROWS else lines
 
 
-def _is_comment(line: str) -> bool:
+def is_comment(line: str) -> bool:
     """`#news,alice,5` is an event."""
-    match = COMMENT.match(line)
+    match = _COMMENT.match(line)
     return match is not None and not any(separator in match[0].rstrip() for separator in _SEPARATORS)
 
 

@@ -1,27 +1,31 @@
 """Text files as blocks of whole lines."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
-from ...errors import InputError
-from ..limits import MAX_LINE, check_expansion
-from ..settings import option
+from ..errors import InputError
+from .limits import MAX_LINE, check_expansion
+from .settings import option
 
 BLOCK = MAX_LINE  # so only the line that ends a block can be too long
 MAX_QUOTED_LINES = 1000
 
 
-def blocks(stream: IO[bytes], size: int, file: str, encoding: str) -> Iterator[tuple[int, str]]:
-    """The number of each block's first line, and its text, with every kind of line end as a newline."""
+def blocks(
+    stream: IO[bytes], consumed: Callable[[], int], file: str, encoding: str
+) -> Iterator[tuple[int, str]]:
+    """The number of each block's first line, and its text, with every kind of line end as a newline.
+
+    `consumed` tells how many stored bytes it took so far.
+    """
     reader = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
     line, total = 1, 0
     try:
         while text := reader.read(BLOCK):
             text += _rest_of_record(reader, text)
             total += len(text)
-            if size:
-                check_expansion(file, size, total)
+            check_expansion(file, consumed(), total)
             if len(text) > MAX_LINE and _longest_line_from(text, BLOCK - 1) > MAX_LINE:
                 raise InputError(
                     f"{file} has a line of more than {MAX_LINE:,} characters, which is the limit. "
