@@ -1,11 +1,10 @@
-"""Headless Chromium for any test of a page: `from tests.browser import browser, visit`."""
+"""Headless Chromium for any test of a page, through the fixture `visit`."""
 
 import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 AWKWARD_IDS = (
@@ -21,6 +20,8 @@ AWKWARD_IDS = (
 @pytest.fixture(scope="module")
 def browser():
     """Playwright holds an event loop while it is open, so it must not outlive the module that uses it."""
+    from playwright.sync_api import sync_playwright
+
     executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if executable is None:
         pytest.skip("Chromium is not on PATH.")

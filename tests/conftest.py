@@ -1,6 +1,8 @@
 import torch
 from hypothesis import HealthCheck, settings
 
+from tests.browser import browser, visit  # noqa: F401
+
 settings.register_profile(
     "quick",
     max_examples=25,
