@@ -33,12 +33,11 @@ def read_artifact(folder: Path, name: str) -> Any:
         return None
     try:
         stored = json.loads(path.read_bytes())
-        content, newer = stored["content"], stored["format"] > FORMAT
+        if stored["format"] <= FORMAT:
+            return stored["content"]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"The artifact {path} is damaged. Restore it, or run the pipeline again.") from None
-    if newer:
-        raise InputError(f"The artifact {path} was written by a later release. Upgrade tidegraph to read it.")
-    return content
+    raise InputError(f"The artifact {path} was written by a later release. Upgrade tidegraph to read it.")
 
 
 def require_artifact(folder: Path, name: str) -> Any:

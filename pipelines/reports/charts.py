@@ -9,6 +9,7 @@ Series = Mapping[str, tuple[Sequence[Any], Sequence[Any]]]  # by name: the x and
 
 # Told apart under the common kinds of colour blindness. The first is the model's.
 PALETTE = ("#0f62ad", "#e69f00", "#009e73", "#cc79a7", "#7f8c9b", "#56b4e9", "#d55e00", "#6f4e9c")
+BLUE, GREY, RED = PALETTE[0], PALETTE[4], PALETTE[6]
 INK, MUTED, RULE = "#1c2733", "#5b6877", "#e4e8ed"
 LONGEST_LABEL = 42
 
@@ -87,7 +88,7 @@ def estimates(
         "texttemplate": "%{x:.3f}",
         "textposition": "top center",
         "cliponaxis": False,
-        "marker": {"size": 11, "color": [PALETTE[0 if name in stressed else 4] for name in values]},
+        "marker": {"size": 11, "color": [BLUE if name in stressed else GREY for name in values]},
         "error_x": {
             "array": [max(high - mean, 0) for mean, high in zip(means, highs, strict=True)],
             "arrayminus": [max(mean - low, 0) for mean, low in zip(means, lows, strict=True)],

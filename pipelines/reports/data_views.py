@@ -22,6 +22,7 @@ def volume(profile: Mapping[str, Any]) -> Figure:
     figure = charts.columns(series, "Events")
     for trace in figure["data"]:
         trace["offset"] = 0  # a bar begins with its period, so that the marks fall in the right place
+    figure["layout"]["xaxis"]["range"] = [periods["start"][0], periods["end"]]
     for lane, (name, part) in enumerate(list(profile["parts"].items())[1:]):
         charts.mark(figure, part["start"], f"{name} begins", lane)
     return figure
@@ -59,7 +60,9 @@ def usual_volume(ingests: Ingests) -> float | None:
 
 def ingest_volume(ingests: Ingests) -> Figure:
     fields = {"Added": "added", "Duplicates": "duplicates", "Rejected": "rejected"}
-    return charts.columns(_by_ingest(ingests, fields), "Rows", "Ingest")
+    figure = charts.columns(_by_ingest(ingests, fields), "Rows", "Ingest")
+    figure["layout"]["colorway"] = [charts.BLUE, charts.GREY, charts.RED]
+    return figure
 
 
 def ingest_shares(ingests: Ingests) -> Figure:

@@ -33,19 +33,21 @@ def findings(profile: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterato
     if profile["repeats"] / profile["events"] < FEW_REPEATS and settings.get("allow_seen", True):
         yield Finding(
             "Pairs hardly ever repeat",
-            f"Only {counted(profile['repeats'], 'event')} repeat a pair, yet lists may offer a source its past targets.",
+            "Lists may still offer a source its past targets, which wastes places on them.",
             {"To recommend new targets only": "--set allow_seen=false"},
         )
 
 
 def _negative_values(profile: Mapping[str, Any], settings: Mapping[str, Any]) -> Finding:
-    columns = list(profile["negatives"].items())
-    shown, others = columns[:MOST_COLUMNS], len(columns) - MOST_COLUMNS
+    shown, others = profile["negatives"][:MOST_COLUMNS], profile["negatives"][MOST_COLUMNS:]
     counts = [
-        f"{column} in {counted(count, 'event')} ({percent(count / profile['goal_events'])})"
-        for column, count in shown
-    ] + [counted(others, "more column")] * (others > 0)
-    condition = f"coalesce({name(shown[0][0])}, 0) >= 0"
+        f"{one['column']} in {counted(one['events'], 'event')} ({percent(one['events'] / profile['goal_events'])})"
+        for one in shown
+    ]
+    if others:
+        counts.append(counted(len(others), "more column"))
+    column = name(shown[0]["column"])
+    condition = f"coalesce({column}, 0) >= 0" if shown[0]["blanks"] else f"{column} >= 0"
     return Finding(
         "Negative values count as successes",
         f"Below zero: {', '.join(counts)}. If these are returns or dislikes, the model learns to recommend them.",

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from . import charts
-from .artifacts import require_artifact
 from .page import write_page
 from .score_views import Table, estimates_of, ranked
 from .verdict import MODEL, verdict
@@ -15,26 +14,22 @@ Trials = Sequence[Mapping[str, Any]]
 PROTOCOLS = ("next_event", "horizon")
 
 
-def write_leaderboard(folder: Path, path: Path) -> Path:
-    """Render the `leaderboard` artifact in `folder` as one HTML file."""
-    board = require_artifact(folder, "leaderboard")
-    finished = [trial for trial in board["trials"] if not trial["error"]]
-    finished.sort(key=lambda trial: (not trial["winner"], -(trial["validation"] or 0)))
-    winner = next((trial for trial in finished if trial["winner"]), None)
-    judged = {name: finished[0]["evaluation"][name] for name in PROTOCOLS} if finished else {}
-    protocols = [name for name in judged if judged[name]]
+def write_leaderboard(trials: Trials, path: Path, winner: str) -> Path:
+    """One HTML file. `winner` is the label of the trial that did best on validation."""
+    finished = [trial for trial in trials if not trial["error"]]
+    finished.sort(key=lambda trial: (trial["label"] != winner, -trial["validation"]))
+    protocols = [name for name in PROTOCOLS if finished[0]["evaluation"][name]]
     return write_page(
         path,
         "leaderboard.html",
-        measure=board["measure"],
         finished=finished,
-        failed=[trial for trial in board["trials"] if trial["error"]],
-        winner=winner,
+        failed=[trial for trial in trials if trial["error"]],
+        winner=finished[0],
         verdict=verdict,
-        table=finished and _table(finished, protocols),
+        table=_table(finished, protocols),
         standings={name: _standings(finished, name) for name in protocols},
         seconds=_cost(finished, "seconds", "Seconds", ",.1f"),
-        memory=_cost(finished, "memory_mb", "MB", ",.0f"),
+        memory=_cost(finished, "peak_mb", "MB", ",.0f"),
     )
 
 
@@ -46,7 +41,7 @@ def _baselines(trials: Trials, protocol: str) -> dict[str, tuple[float, float, f
 
 def _estimates(trials: Trials, protocol: str) -> dict[str, tuple[float, float, float]]:
     own = {
-        trial["name"]: estimates_of(judged)[label(MODEL)]
+        trial["label"]: estimates_of(judged)[label(MODEL)]
         for trial in trials
         if (judged := trial["evaluation"][protocol])
     }
@@ -55,7 +50,9 @@ def _estimates(trials: Trials, protocol: str) -> dict[str, tuple[float, float, f
 
 def _standings(trials: Trials, protocol: str) -> charts.Figure:
     metric = label(trials[0]["evaluation"][protocol]["headline"])
-    return charts.estimates(ranked(_estimates(trials, protocol)), metric, [trial["name"] for trial in trials])
+    return charts.estimates(
+        ranked(_estimates(trials, protocol)), metric, [trial["label"] for trial in trials]
+    )
 
 
 def _table(trials: Trials, protocols: list[str]) -> Table:
@@ -66,19 +63,18 @@ def _table(trials: Trials, protocols: list[str]) -> Table:
 
     rows = [
         [
-            trial["name"],
+            trial["label"],
             trial["validation"],
-            *quality(trial["name"]),
+            *quality(trial["label"]),
             duration(trial["seconds"]),
-            trial["memory_mb"] and f"{trial['memory_mb']:,.0f} MB",
+            f"{trial['peak_mb']:,.0f} MB",
         ]
         for trial in trials
     ]
     rows += [[name, None, *quality(name), None, None] for name in ranked(_baselines(trials, protocols[0]))]
     metrics = [f"Test {label(trials[0]['evaluation'][protocol]['headline'])}" for protocol in protocols]
-    header = ["", "Validation", *metrics, "Time", "Peak memory"]
-    stressed = [row for row, trial in enumerate(trials) if trial["winner"]]
-    return {"header": header, "rows": rows, "right": range(1, len(header)), "stressed": stressed}
+    header = ["", "Validation", *metrics, "Time to fit", "Peak memory"]
+    return {"header": header, "rows": rows, "right": range(1, len(header)), "stressed": [0]}
 
 
 def _with_interval(mean: float, low: float, high: float) -> str:
@@ -86,4 +82,4 @@ def _with_interval(mean: float, low: float, high: float) -> str:
 
 
 def _cost(trials: Trials, field: str, unit: str, x_format: str) -> charts.Figure:
-    return charts.bars({trial["name"]: trial[field] for trial in trials}, unit, x_format)
+    return charts.bars({trial["label"]: trial[field] for trial in trials}, unit, x_format)

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from ..clock import DAY, HOUR, SECOND, Clock
-from ..duck import connect, name
+from ..duck import connect
 from ..events import Events
+from ..ingest.assembly import MARK, WRITTEN
+from ..ingest.cells import BLANKS, among, as_text, numbers
 
 MOST_PERIODS, FEWEST_PERIODS, EVENTS_PER_PERIOD = 200, 12, 40
 MOST_KINDS = 12
@@ -23,7 +25,7 @@ CALENDAR_WIDTHS = (
     *(days * DAY for days in (1, 7, 28, 364)),
 )
 ROUND_WIDTHS = tuple(digit * 10**power for power in range(19) for digit in (1, 2, 5))
-OWN_COLUMNS_EXCLUDE = {"source", "target", "time", "kind", "features", "goal"}
+NO_VALUES = {"source", "target", "time", "features", "goal"}
 
 
 def profile_log(events: Events, stops: tuple[int, int] | None = None) -> dict[str, Any]:
@@ -35,18 +37,18 @@ def profile_log(events: Events, stops: tuple[int, int] | None = None) -> dict[st
         db.execute(f"CREATE MACRO period(time) AS ((time::HUGEINT - {origin}) // {width})::INTEGER")
         _group_nodes_and_pairs(db, events)
         totals, periods = _totals(db, events), _periods(db, (int(times[-1]) - origin) // width + 1)
-        kinds, negatives = _kinds(db, events), _negatives(db, events)
-    starts = [clock.written(origin + width * number) for number in range(len(periods["events"]))]
+        kinds = _kinds(db, events)
+    bounds = [clock.written(origin + width * number) for number in range(len(periods["events"]) + 1)]
     return totals | {
         "graph": events.graph,
         "first": clock.written(times[0]),
         "last": clock.written(times[-1]),
         "span": clock.spoken(int(times[-1]) - int(times[0])),
         "period": clock.spoken(width),
-        "periods": periods | {"start": starts},
+        "periods": periods | {"start": bounds[:-1], "end": bounds[-1]},
         "parts": _parts(times, clock, stops) if stops else {},
         "kinds": kinds,
-        "negatives": negatives,
+        "negatives": _negatives(events),
     }
 
 
@@ -79,7 +81,7 @@ def _group_nodes_and_pairs(db: DuckDBPyConnection, events: Events) -> None:
 
 
 def _totals(db: DuckDBPyConnection, events: Events) -> dict[str, Any]:
-    goal = "goal" if "goal" in events.table.column_names else "true"
+    goal = "goal" if events.goal else "true"
     totals = db.sql(f"""
         FROM (SELECT count(*) AS events, count(*) FILTER ({goal}) AS goal_events,
                      count(*) FILTER (source = target AND {events.graph != "bipartite"}) AS self_loops FROM log),
@@ -116,21 +118,22 @@ def _kinds(db: DuckDBPyConnection, events: Events) -> dict[str, int]:
     return dict(db.execute(commonest, [MOST_KINDS]).fetchall())
 
 
-def _negatives(db: DuckDBPyConnection, events: Events) -> dict[str, int]:
-    """For each numeric column that has any, how many of the events to be predicted hold a negative value."""
-    own = [field.name for field in events.table.schema if _may_hold_numbers(field)]
-    if not own:
-        return {}
-    goal = "goal" if "goal" in events.table.column_names else "true"
-    tallies = ", ".join(
-        f"""CASE WHEN count(try_cast({column} AS DOUBLE)) >= {NUMERIC_SHARE} * count(nullif({column}::VARCHAR, ''))
-            THEN count_if(try_cast({column} AS DOUBLE) < 0)::BIGINT END"""
-        for column in map(name, own)
-    )
-    [counts] = db.execute(f"SELECT {tallies} FROM log WHERE {goal}").fetchall()
-    return {column: count for column, count in zip(own, counts, strict=True) if count}
-
-
-def _may_hold_numbers(field: pa.Field) -> bool:
-    tests = (pa.types.is_nested, pa.types.is_temporal, pa.types.is_boolean, pa.types.is_binary)
-    return field.name not in OWN_COLUMNS_EXCLUDE and not any(test(field.type) for test in tests)
+def _negatives(events: Events) -> list[dict[str, Any]]:
+    """The numeric columns in which events to be predicted hold negative values, read as conditions read them."""
+    table, found = events.table, []
+    for field in table.schema:
+        if field.name in NO_VALUES:
+            continue
+        metadata = field.metadata or {}
+        written, mark = metadata.get(WRITTEN, b"").decode(), metadata.get(MARK, b".").decode()
+        column = table[field.name].filter(table["goal"]) if events.goal else table[field.name]
+        texts, counts = pc.value_counts(as_text(column)).flatten()
+        values, counts = numbers(texts, mark), np.asarray(counts)
+        negative, numeric, filled = (
+            int(counts[rows].sum()) for rows in (values < 0, ~np.isnan(values), ~among(texts, BLANKS))
+        )
+        if negative and numeric >= NUMERIC_SHARE * filled:
+            found.append(
+                {"column": written or field.name, "events": negative, "blanks": len(column) - numeric}
+            )
+    return found

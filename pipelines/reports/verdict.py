@@ -13,7 +13,6 @@ FEWEST_ROWS, FEWEST_SOURCES = 30, 10  # below these, a bootstrap interval is its
 @dataclass(frozen=True)
 class Verdict:
     tone: str  # good, bad or unsure
-    brief: str
     heading: str
     evidence: str
 
@@ -28,13 +27,13 @@ def verdict(judged: Mapping[str, Any], row: str) -> Verdict:
     if judged["rows"] < FEWEST_ROWS or judged["sources"] < FEWEST_SOURCES:
         needed = f"a verdict takes {FEWEST_ROWS} {row}s and {FEWEST_SOURCES} sources"
         evidence = f"{scores} That rests on only {basis}; {needed}."
-        return Verdict("unsure", "too little evidence", "Too little evidence to tell", evidence)
+        return Verdict("unsure", "Too little evidence to tell", evidence)
     difference = f"{signed(lead['mean'])} (95% interval {signed(low)} to {signed(high)})"
     evidence = f"{scores} The difference is {difference}, on {basis}."
     if low > 0:
         margin = f" by {percent(own / rival - 1)}" if rival else ""
-        return Verdict("good", "ahead", f"The model beats the best baseline{margin}", evidence)
+        return Verdict("good", f"The model beats the best baseline{margin}", evidence)
     if high < 0:
         heading = f"A baseline wins: the model is {percent(1 - own / rival)} behind"
-        return Verdict("bad", "behind", heading, evidence)
-    return Verdict("unsure", "level", "No clear difference from the best baseline", evidence)
+        return Verdict("bad", heading, evidence)
+    return Verdict("unsure", "No clear difference from the best baseline", evidence)
