@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+from hypothesis import strategies as st
 
 from tidegraph.pipelines.clock import HOUR, SECOND, Clock
 from tidegraph.pipelines.events import Events
@@ -51,3 +52,9 @@ def untrained(name, events, **settings):
     model = model_class(name)(chosen, dataset.schema).eval()
     model.attach(dataset.history)
     return model
+
+
+def streams(nodes=6, steps=12, longest=40):
+    """Hypothesis: rows for `events_of`, with self-loops, repeats and shared times."""
+    row = st.tuples(st.integers(1, nodes), st.integers(1, nodes), st.integers(0, steps))
+    return st.lists(row, min_size=1, max_size=longest).map(lambda rows: sorted(rows, key=lambda row: row[2]))

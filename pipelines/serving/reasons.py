@@ -7,8 +7,14 @@ from ..signals.features import COLUMN
 
 SOURCES_AT_ONCE = 4096
 USED = (
-    "pair_events pair_closeness reverse_closeness follows_last two_steps_count three_steps_count target_in_partners"
-).split()
+    "pair_events",
+    "pair_closeness",
+    "reverse_closeness",
+    "follows_last",
+    "two_steps_count",
+    "three_steps_count",
+    "target_in_partners",
+)
 SIMILAR_PATHS = 3
 
 
@@ -37,7 +43,7 @@ def _reason(
     if back > out:
         return f"heard from them {_ago(model, back)}"
     if events:
-        return f"{_counted(events, 'event')} together, last {_ago(model, out)}"
+        return f"{_counted(events, 'time')} before, last {_ago(model, out)}"
     if follows > 1:
         return f"followed their latest pick {_counted(follows, 'time')}"
     if mutual:
