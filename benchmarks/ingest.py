@@ -1,11 +1,12 @@
 """Ingest: the counts of the public logs, a large CSV against DuckDB's own copy, and the cost of one more day."""
 
+import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from tidegraph.pipelines.duck import connect, literal
@@ -13,6 +14,7 @@ from tidegraph.pipelines.ingest import LogSettings
 from tidegraph.storage.events import EventStore
 
 from .logs import LOGS
+from .measure import print_table, timed
 
 ROWS = 20_000_000
 REPEATS = 3
@@ -56,32 +58,33 @@ PEAK = "; print(next(line.split()[1] for line in open('/proc/self/status') if li
 
 
 def run(data: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        public_logs(data, Path(scratch))
-        one_more_day(data, Path(scratch))
-        large_files(Path(scratch))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        print_table(["Log", "Events", "Nodes", "Rejected", "As described"], public_logs(data, scratch))
+        print_table(["The last day of online-retail", "Seconds"], one_more_day(data, scratch))
+        print_table(
+            [f"{ROWS:,} rows", "DuckDB's copy", "Ingest", "Ratio", "Peak memory"], large_files(scratch)
+        )
 
 
-def public_logs(data: Path, scratch: Path) -> None:
-    print("| Log | Events | Nodes | Rejected | As described |\n|---|---|---|---|---|")
-    for name, (file, source, target, when, graph) in (LOGS | SAMPLES).items():
-        settings = LogSettings.parse({"source": source, "target": target, "time": when, "graph": graph})
+def public_logs(data: Path, scratch: Path) -> Iterator[list[str]]:
+    for name, (file, source, target, time, graph) in (LOGS | SAMPLES).items():
+        settings = LogSettings.parse({"source": source, "target": target, "time": time, "graph": graph})
         result = EventStore(scratch / name).ingest(data / name / file, settings)
         verdict = "yes" if (result.events, result.nodes) == COUNTS[name] else "NO"
-        print(f"| {name} | {result.events:,} | {result.nodes:,} | {result.rejected:,} | {verdict} |")
+        yield [name, f"{result.events:,}", f"{result.nodes:,}", f"{result.rejected:,}", verdict]
 
 
-def one_more_day(data: Path, scratch: Path) -> None:
+def one_more_day(data: Path, scratch: Path) -> Iterator[list[str]]:
     folder = data / "online-retail" / "by-day"
     *year, day = sorted(folder.iterdir())
     EventStore(scratch / "year").ingest(year, LogSettings())
-    print("\n| The last day of online-retail | Seconds |\n|---|---|")
     for label, logs, start in (
         ("into an empty store", day, None),
         (f"after the other {len(year)} days", day, scratch / "year"),
         ("the same, given as the whole folder", folder, scratch / "year"),
     ):
-        print(f"| {label} | {statistics.median(_seconds(logs, start, scratch) for _ in range(5)):.2f} |")
+        yield [label, f"{statistics.median(_seconds(logs, start, scratch) for _ in range(5)):.2f}"]
 
 
 def _seconds(logs: Path, start: Path | None, scratch: Path) -> float:
@@ -89,30 +92,26 @@ def _seconds(logs: Path, start: Path | None, scratch: Path) -> float:
     shutil.rmtree(store, ignore_errors=True)
     if start:
         shutil.copytree(start, store)
-    began = time.perf_counter()
-    EventStore(store).ingest(logs, LogSettings())
-    return time.perf_counter() - began
+    os.sync()  # or the ingest would wait for the copy to reach the disk
+    return timed(EventStore(store).ingest, logs, LogSettings())[1]
 
 
-def large_files(scratch: Path) -> None:
-    print(f"\n| {ROWS:,} rows | DuckDB's copy | Ingest | Ratio | Peak memory |\n|---|---|---|---|---|")
+def large_files(scratch: Path) -> Iterator[list[str]]:
     log = scratch / "large.csv"
     for label, columns in SHAPES.items():
         with connect() as connection:
             price = "(hash(range, 2) % 10000 / 100)::DECIMAL(6, 2) AS price"
             connection.execute(f"COPY (SELECT {columns}, {price} FROM range({ROWS})) TO {literal(log)}")
+        os.sync()
         runs = [(_in_new_process(COPY, log), _in_new_process(INGEST, log)) for _ in range(REPEATS)]
         copy, ingest = (statistics.median(run[which][0] for run in runs) for which in (0, 1))
         peak = max(run[1][1] for run in runs)
-        print(
-            f"| {label} | {copy:.1f} s | {ingest:.1f} s | {ingest / copy:.2f} | {peak:.2f} GB |", flush=True
-        )
+        yield [label, f"{copy:.1f} s", f"{ingest:.1f} s", f"{ingest / copy:.2f}", f"{peak:.2f} GB"]
 
 
 def _in_new_process(code: str, log: Path) -> tuple[float, float]:
     """Seconds, imports included, and peak gigabytes."""
     with tempfile.TemporaryDirectory() as scratch:
-        began = time.perf_counter()
         command = [sys.executable, "-c", code + PEAK, str(log), f"{scratch}/output"]
-        output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-        return time.perf_counter() - began, int(output.split()[-1]) * 1024 / 1e9
+        output, seconds = timed(subprocess.check_output, command, text=True)
+    return seconds, int(output.split()[-1]) * 1024 / 1e9

@@ -27,10 +27,14 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     column = one_array(column)
     if pa.types.is_dictionary(column.type):
         return as_text(column.dictionary_decode())
-    if isinstance(column, pa.ExtensionArray) or pa.types.is_fixed_size_binary(column.type):
+    if pa.types.is_duration(column.type):  # as seconds, whatever unit the frame keeps
+        return as_text(
+            pc.divide(column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9)
+        )
+    texts = None if isinstance(column, pa.ExtensionArray) else try_cast(column, pa.string())
+    if texts is None:  # UUIDs, and bytes that are not text
         values = (value.hex() if isinstance(value, bytes) else value for value in column.to_pylist())
         return pa.array(["" if value is None else str(value) for value in values], pa.string())
-    texts = column.cast(pa.string())
     if pa.types.is_floating(column.type):
         values = column.cast(pa.float64())
         whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))

@@ -63,10 +63,12 @@ def _holds(events: Events, condition: str) -> pa.ChunkedArray:
             tree, binder = _parse(condition, connection), _Binder(events)
             binder.bind(tree["statements"][0]["node"]["select_list"][0], None)
             bound = connection.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()[0][0]
-            rows = connection.from_arrow(pa.table({"position": np.arange(len(events))} | binder.columns))
-            result = rows.query("rows", f"{bound}, position FROM rows").to_arrow_table()
-            if not pa.types.is_boolean(result.schema[0].type):
-                result = rows.query("rows", f"SELECT (#1)::BOOLEAN FROM ({bound} FROM rows)").to_arrow_table()
+            connection.register("rows", pa.table({"position": np.arange(len(events))} | binder.columns))
+            # Selecting the position beside it makes DuckDB refuse an aggregate.
+            query = f"SELECT holds::BOOLEAN FROM ({bound} AS holds, position FROM rows)"
+            result = connection.sql(query).to_arrow_table()
+            if result.num_rows != len(events):
+                raise SettingsError("it must give one answer a row")
         except (duckdb.Error, SettingsError, RecursionError) as error:
             cause = str(error).split("\n")[0].rstrip(".")
             raise SettingsError(

@@ -20,7 +20,7 @@ _OUTLIERS = f"Check {option('time_unit', 'UNIT')}, or keep such rows with {optio
 FIXES = {
     ANONYMOUS: "Check --source and --target.",
     LOST_DIGITS: "A spreadsheet or a float column cut these ids short: export them as text.",
-    BAD_TIME: f"Check --time, --time-unit and {option('day_first', 'true|false')}.",
+    BAD_TIME: "Check --time, --time-unit and the setting day_first.",
     FUTURE: _OUTLIERS,
     FAR: _OUTLIERS,
     BAD_FEATURE: f"Check --features. A number such as 1,234 needs {option('decimal', 'MARK')} (a comma or a point).",

@@ -1,6 +1,7 @@
 """How a log is to be read. Whatever is left out is inferred where the log settles it."""
 
 import codecs
+import shlex
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ FLAGS = ("source", "target", "time", "graph", "kind", "features", "time_unit")
 
 def option(setting: str, value: object) -> str:
     """How the command line spells a setting, for messages."""
+    value = shlex.quote(str(value).lower() if isinstance(value, bool) else str(value))
     return f"--{setting.replace('_', '-')} {value}" if setting in FLAGS else f"--set {setting}={value}"
 
 

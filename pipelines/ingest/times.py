@@ -1,6 +1,7 @@
 """The time column as int64 ticks, and the choices that only the whole log can settle."""
 
 from decimal import Decimal
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from .cells import Mark, as_text, flags, matches, may_hold, plain_numbers, try_c
 from .dates import UNREADABLE, date_ticks, iso_ticks
 from .evidence import Evidence
 from .names import loose
-from .settings import LogSettings, option
+from .settings import LogSettings, TimeUnit, option
 
 UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY}
 UNITS |= {"steps": SECOND}
@@ -87,7 +88,8 @@ def _exact_product(texts: pa.Array, factor: int) -> np.ndarray:
     exact = try_cast(texts, pa.decimal128(38, 9))
     if exact is not None and factor == SECOND:  # the digits are the ticks already
         return np.asarray(exact.view(pa.decimal128(38, 0)).cast(pa.int64()))
-    exact = texts.cast(pa.decimal256(45, 25), safe=False)
+    shortened = pc.replace_substring_regex(texts, r"(\.\d{25})\d+", r"\1")  # more digits would overflow
+    exact = shortened.cast(pa.decimal256(45, 25), safe=False)
     product = pc.multiply(exact, pa.scalar(Decimal(factor), pa.decimal256(15, 0)))
     return np.asarray(pc.round(product, round_mode="half_to_even").cast(pa.int64()))
 
@@ -106,7 +108,7 @@ def _survey_numbers(texts: pa.Array, values: np.ndarray, evidence: Evidence) -> 
         evidence.note("yyyymmdd", matches(texts, _COMPACT_DATE))
 
 
-def choose_unit(evidence: Evidence, column: str, among_dates: bool) -> str | None:
+def choose_unit(evidence: Evidence, column: str, among_dates: bool) -> TimeUnit | None:
     """What most of the log's numbers count; None where it has none, or only strays among its dates."""
     count = evidence["numbers"]
     if not count:
@@ -125,7 +127,7 @@ def choose_unit(evidence: Evidence, column: str, among_dates: bool) -> str | Non
             f"Times such as {evidence.examples['numbers']} in the column {column!r} are neither Unix times "
             f"nor small steps. Name their unit, as in {option('time_unit', 'ms')} (ns, us, ms, s, m, h or d)."
         )
-    return unit
+    return cast(TimeUnit, unit)
 
 
 def refuse_possible_excel_dates(evidence: Evidence, column: str) -> None:

@@ -21,6 +21,7 @@ from .settings import option
 from .staging import Staged
 
 YEAR = 365 * DAY
+_EARLY_1970 = 60 * DAY
 _SAMPLE = 100_000
 _LIMIT = 2**63 - 1
 
@@ -99,8 +100,9 @@ def _usual_times(
     reach = max(10 * (high - low), 5 * YEAR)
     earliest = max(low - reach, -_LIMIT)
     # Zeros, spreadsheets' blanks and seconds read as milliseconds all land in early 1970 or before.
-    if min(stored_times, default=int(sample[len(sample) // 4])) > 10 * YEAR:
-        earliest = max(earliest, 60 * DAY)
+    is_recent = min(stored_times, default=int(sample[len(sample) // 2])) > 10 * YEAR
+    if is_recent and not ((sample >= _EARLY_1970) & (sample < 10 * YEAR)).any():
+        earliest = max(earliest, _EARLY_1970)
     return earliest, min(high + reach, _LIMIT)
 
 

@@ -35,7 +35,7 @@ def forget(manifest: Manifest, node: str, side: str | None, shelf: Shelf) -> tup
         raise SettingsError(
             f"This log has no side {side!r}. Choose from: {', '.join(set(sides(state).values()))}."
         )
-    side = side or _likely_side(node, state, shelf)
+    side = side or _likely_side(node, manifest, shelf)
     node = _as_stored(node, side, state)
     if not node:
         raise InputError("The id to forget is empty. Give it as the log writes it.")
@@ -113,12 +113,17 @@ class Eraser:
         )
 
 
-def _likely_side(node: str, state: State, shelf: Shelf) -> str:
+def _likely_side(node: str, manifest: Manifest, shelf: Shelf) -> str:
     """People are the sources, so a bipartite id means one of them unless only a target has it."""
+    state = manifest.current
     if sides(state)["source"] == "node":
         return "node"
     for role in ("source", "target"):
         wanted = [_as_stored(node, role, state)]
+        if any(
+            each.side == role and each.digest == _digest(each.salt, wanted[0]) for each in manifest.forgotten
+        ):
+            return role
         if any(among(as_text(shelf.read(part, [role])[role]), wanted).any() for part in state.parts):
             return role
     return "source"

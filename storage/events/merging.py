@@ -87,9 +87,10 @@ def _without_half_row(part: Part, staged: Staged, shelf: Shelf) -> list[Part]:
 def _check_still_valid(state: State, plan: Plan) -> None:
     """Another ingest or an undo may have come between staging and now."""
     stamps = {record.stamp for record in state.files.values()}
-    is_same_reading = state.mapping in (None, plan.staged_against) or plan.staged.mapping.agrees_with(
-        state.mapping
-    )  # type: ignore[arg-type]
+    mapping = state.mapping
+    is_same_reading = (
+        mapping is None or mapping == plan.staged_against or plan.staged.mapping.agrees_with(mapping)
+    )
     if not is_same_reading or any(log.stamp not in stamps for log in plan.staged.skipped):
         raise InputError(
             "Another command changed the store while the log was read. Nothing was added: run it again."

@@ -64,11 +64,18 @@ def history(state: State, shelf: Shelf) -> list[dict[str, Any]]:
     gaps = _gaps(np.unique(np.concatenate([np.zeros(0, np.int64), *times.values()])))
     for record in state.ingests:
         ticks, rows = times.get(record.number), sum(part.rows for part in by_ingest[record.number])
-        figure = record.model_dump() | {"first": None, "last": None, "repeated_pair_share": None, "gaps": []}
+        figure: dict[str, Any] = record.model_dump() | {
+            "first": None,
+            "last": None,
+            "repeated_pair_share": None,
+            "gaps": [],
+        }
         if ticks is not None:
             figure["first"], figure["last"] = clock.written(ticks[0]), clock.written(ticks[-1])
             figure["repeated_pair_share"] = 1 - new_pairs.get(record.number, 0) / rows
-            figure["gaps"] = [_gap(*gap, clock) for gap in gaps[np.isin(gaps[:, 1], ticks)][:_GAPS_SHOWN]]
+            figure["gaps"] = [
+                _gap(start, end, clock) for start, end in gaps[np.isin(gaps[:, 1], ticks)][:_GAPS_SHOWN]
+            ]
         figures.append(figure)
     return figures
 

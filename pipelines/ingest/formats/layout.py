@@ -18,6 +18,7 @@ _SEPARATORS = ("\t", "::", ";", ",", "|", "\x01")  # on a tie, the one least lik
 _HEAD_LINES, _SAMPLE_ROWS = 2000, 100
 _KONECT = {"asym": "directed", "sym": "undirected", "bip": "bipartite"}
 _COMMENT = re.compile(r"(#+|%+|//)(\s|$)|```|[#%]\S*$")
+_PLAIN_VALUE = re.compile(r"\d[\dT.:/+ -]*")
 _STAND_IN = "\x1f"  # for separators that parsers cannot take
 _DATE_AND_CLOCK = re.compile(r"(?<=\d[-/.]\d\d) (?=\d\d?:\d\d)|(?<=[-/.]\d{4}) (?=\d\d?:\d\d)")
 
@@ -110,13 +111,30 @@ def is_comment(line: str) -> bool:
 
 
 def _separator(lines: list[str], narrowest: int) -> str:
+    """The one that gives most rows one width and, on a tie, most cells that are plain numbers or dates."""
     text = "\n".join(lines)
-    scores = {
-        separator: _agreement(lines, Dialect(separator), narrowest) if separator in text else 0
-        for separator in (*_SEPARATORS, " ")
+    agreement = {
+        mark: _agreement(lines, Dialect(mark), narrowest) for mark in (*_SEPARATORS, " ") if mark in text
     }
-    scores[" "] //= 2  # spaces also occur in titles, dates and names, so they must win clearly
-    return max(scores, key=scores.__getitem__) if any(scores.values()) else " "
+    spaces = agreement.pop(" ", 0)
+    if spaces >= agreement.get(",", 0) and not re.search(r",\S*,|\D,|,\D", text):
+        agreement.pop(",", None)  # they are all decimal commas
+    best = max(agreement.values(), default=0)
+    if (
+        not best or spaces > 2 * best + 1
+    ):  # spaces also occur in titles, dates and names, so they must win clearly
+        return " "
+    tied = [mark for mark, rows in agreement.items() if rows == best]
+    return (
+        max(
+            tied,
+            key=lambda mark: sum(
+                bool(_PLAIN_VALUE.fullmatch(cell)) for line in lines for cell in line.split(mark)
+            ),
+        )
+        if tied[1:]
+        else tied[0]
+    )
 
 
 def _agreement(lines: list[str], dialect: Dialect, narrowest: int) -> int:

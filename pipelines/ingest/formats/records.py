@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
-from ..limits import MAX_JSON_ARRAY, MAX_NESTING, check_columns
+from ..limits import MAX_JSON_ARRAY, MAX_JSON_CELLS, MAX_NESTING, check_columns
 from ..names import ROLES, candidates, distinct, find
 from ..settings import LogSettings
 from .batch import Batch, Broken, Pending
@@ -49,6 +49,10 @@ def records_batch(
     rows = [(line, row) for line, record in flat for row in _rows(record, path, file)]
     keys = list(dict.fromkeys(key for _, row in rows for key in row))
     check_columns(file, len(keys))
+    if len(keys) * len(rows) > MAX_JSON_CELLS:
+        raise InputError(
+            f"{file} has too many different keys ({len(keys):,}) for its size. Export only those you need."
+        )
     vectors = {find(feature, keys) for feature in _vector_names(settings)}
     columns: dict[str, list[Any]] = {}
     for key in keys:
@@ -88,7 +92,7 @@ def _too_deep(file: str) -> InputError:
 
 
 def _flattened(record: Record, file: str, prefix: str = "", depth: int = 1) -> Record:
-    flat = {}
+    flat: Record = {}
     for key, value in record.items():
         if isinstance(value, dict | list):
             _check_depth(value, file, depth + 1)

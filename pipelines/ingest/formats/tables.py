@@ -37,7 +37,7 @@ def read_query(query: str | None, file: str, settings: LogSettings, database: st
             statements = connection.extract_statements(query or "")
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise SettingsError(
-                    f"Reading {file} takes one SELECT, as in {option('query', repr('FROM clicks'))}."
+                    f"Reading {file} takes one SELECT, as in {option('query', 'FROM clicks')}."
                 )
             if database:
                 connection.execute(f"ATTACH {literal(database)} AS log (READ_ONLY); USE log")
@@ -73,6 +73,8 @@ def _arrow(table: Any) -> pa.Table:
 
 
 def _arrow_column(column: Any) -> pa.Array:
+    if str(column.dtype).startswith("period"):
+        column = column.dt.to_timestamp()
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # numbers among text, as spreadsheets leave them

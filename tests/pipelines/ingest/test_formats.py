@@ -68,6 +68,19 @@ def test_a_first_row_that_starts_with_a_hash_is_an_event(read):
     assert rows(read("#news,ann,1\n#art,bob,2\n", **BY_POSITION), "source") == [("#news",), ("#art",)]
 
 
+@pytest.mark.parametrize(
+    ("line", "first"),
+    [
+        ("fe80::1,fe80::2,5", "fe80::1"),
+        ("1 2 0,5 1,5", "1"),
+        ("a b;c;5;1,5;2,5", "a b"),
+        ("1,2,5,a|b|c", "1"),
+    ],
+)
+def test_separators_inside_values_do_not_mislead(read, line, first):
+    assert rows(read(f"{line}\n" * 2, **BY_POSITION), "source") == [(first,)] * 2
+
+
 def test_a_bad_first_row_is_not_taken_for_a_header(read):
     with pytest.raises(InputError, match="line 1: ann,bob,soon"):
         read("ann,bob,soon\nann,cy,1\ncy,bob,2\n", **BY_POSITION)

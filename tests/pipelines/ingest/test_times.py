@@ -59,6 +59,16 @@ def test_what_is_no_time_is_rejected(written):
         ticks(["2024-01-30", "2024-01-31", written])
 
 
+def test_long_fractions_durations_and_periods():
+    assert ticks(["0." + "3" * 90]) == [333333333]
+    assert ticks(pd.to_timedelta([1.5], unit="s")) == [1500000000]
+    assert ticks(pd.period_range("2024-01-31", periods=1, freq="D")) == [utc(2024, 1, 31)]
+
+
+def test_a_log_may_reach_back_before_1970():
+    assert len(ticks([f"{year}-06-01" for year in range(1960, 2025)])) == 65
+
+
 def test_whole_days():
     assert (
         ticks([20240131])

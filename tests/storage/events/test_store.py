@@ -67,7 +67,8 @@ def test_repeated_renamed_grown_and_truncated_files(ingest, store):
         ("", "ann,tea,1,2\nbob,jam,2,3.5\n"),
         (
             "",
-            '{"user": "ann", "item": "tea", "time": 1, "price": 2}\n{"user": "bob", "item": "jam", "time": 2, "price": 3.5}',
+            '{"user": "ann", "item": "tea", "time": 1, "price": 2}\n'
+            '{"user": "bob", "item": "jam", "time": 2, "price": 3.5}',
         ),
     ],
 )
@@ -254,7 +255,13 @@ def test_forgetting_a_user_spares_the_item_of_the_same_id(ingest, store):
     ingest("1,2,1,0\n2,1,2,1\n")
     assert store.forget("1").events == 1
     assert account(ingest("3,1,3,0\n1.0,3,4,0\n", "next.csv")) == (1, 0, 1)
+    assert store.forget("1").events == 0
     assert store.forget("1", "target").events == 2
+
+
+def test_forgetting_an_item_again_means_the_same_item(ingest, store):
+    ingest(MONDAY)
+    assert [store.forget("jam").side for _ in range(2)] == ["target", "target"]
 
 
 def test_history(ingest, store):
