@@ -64,7 +64,7 @@ class Clock:
     def spoken(self, ticks: int) -> str:
         """A duration in words, such as `2 days`."""
         if not self.calendar:
-            return f"{ticks / self.unit:.3g} time units"
+            return f"{ticks / self.unit:.3g} time unit{'' if ticks == self.unit else 's'}"
         name = next((name for name, size in DURATION_NAMES.items() if ticks >= size), "second")
         count = round(ticks / DURATION_NAMES[name], 1)
         return f"{count:g} {name}{'' if count == 1 else 's'}"
