@@ -23,6 +23,7 @@ def volume(profile: Mapping[str, Any]) -> Figure:
     for trace in figure["data"]:
         trace["offset"] = 0  # a bar begins with its period, so that the marks fall in the right place
     figure["layout"]["xaxis"]["range"] = [periods["start"][0], periods["end"]]
+    figure["layout"]["yaxis"]["range"] = [0, 1.25 * max(periods["events"])]  # room for the labels
     for lane, (name, part) in enumerate(list(profile["parts"].items())[1:]):
         charts.mark(figure, part["start"], f"{name} begins", lane)
     return figure

@@ -60,7 +60,7 @@ def breakdown(judged: Judged) -> Table:
 
 def signals(shares: Sequence[Mapping[str, Any]]) -> Figure:
     strongest = sorted(shares, key=lambda signal: -signal["share"])[:MOST_SIGNALS]
-    return charts.bars({signal["signal"]: signal["share"] for signal in strongest}, x_format=".0%")
+    return charts.bars({signal["signal"]: signal["share"] for signal in strongest}, x_format=".1~%")
 
 
 def curve(training: Mapping[str, Any], field: str, title: str) -> Figure:
