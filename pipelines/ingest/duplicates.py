@@ -15,18 +15,14 @@ from .parts import OWN, Part, Shelf
 
 Key = Callable[[Part], str]  # SQL for what, beside source, target and time, makes rows equal
 
+# Rows of one time are told apart by a 64-bit hash, so that the windows sort numbers and not text.
 _BY_CONTENT = """
-    WITH rows AS NOT MATERIALIZED (FROM ({rows}) WHERE time BETWEEN {first} AND {last}),
-    shared AS (
-        SELECT hash(source, target, time) AS signature FROM rows
-        GROUP BY signature HAVING min(origin) < max(origin)
+    WITH rows AS (
+        SELECT part, row, origin, time, hash(concat_ws(chr(31), source, target, key)) AS content
+        FROM ({rows}) WHERE time BETWEEN {first} AND {last}
     ),
-    counted AS (
-        SELECT *, row_number() OVER (PARTITION BY source, target, time, key, origin ORDER BY part, row) AS copy
-        FROM rows WHERE hash(source, target, time) IN (FROM shared)
-    )
-    SELECT part, row FROM counted
-    QUALIFY origin > min(origin) OVER (PARTITION BY source, target, time, key, copy)
+    counted AS (SELECT *, row_number() OVER (PARTITION BY time, content, origin ORDER BY part, row) AS copy FROM rows)
+    SELECT part, row FROM counted QUALIFY origin > min(origin) OVER (PARTITION BY time, content, copy)
 """
 _BY_ID = """
     WITH rows AS NOT MATERIALIZED ({rows})
@@ -49,7 +45,7 @@ def new_events(parts: Sequence[Part], stored: Sequence[Part], shelf: Shelf, even
 
 
 def new_rejects(parts: Sequence[Part], stored: Sequence[Part], shelf: Shelf) -> list[Part]:
-    return _new_rows(parts, stored, shelf, lambda _: lambda _: '[reason, "row"]')
+    return _new_rows(parts, stored, shelf, lambda _: lambda _: 'reason || chr(31) || "row"')
 
 
 def not_superseded(
@@ -146,17 +142,18 @@ def _content_key(parts: list[Part]) -> Key:
         columns = sorted((column for column in part.columns if loose(column) in common), key=loose)
         if common not in column_sets:
             columns += [column for column in part.columns if loose(column) not in common]
-        return f"[{', '.join(_plain(name(OWN + column)) for column in columns)}]::VARCHAR[]"
+        return " || chr(31) || ".join(_plain(name(OWN + column)) for column in columns) or "''"
 
     return key
 
 
 def _plain(cell: str) -> str:
     """4, 4.0 and 4,00 are one value, as are True and true: formats differ in how they write them."""
-    number = rf"regexp_replace(trim({cell}), '^(-?\d+),(\d+)$', '\1.\2')"
-    number = rf"regexp_replace({number}, '(\d)\.0+$|(\d\.\d*[1-9])0+$', '\1\2')"
-    spellings = "WHEN 'true' THEN 'true' WHEN 'false' THEN 'false' WHEN 'nan' THEN '' WHEN 'null' THEN ''"
-    return f"(CASE lower({cell}) {spellings} ELSE {number} END)"
+    return rf"""(CASE
+        WHEN lower({cell}) IN ('true', 'false') THEN lower({cell})
+        WHEN lower({cell}) IN ('nan', 'null') THEN ''
+        WHEN NOT regexp_matches({cell}, '^ *-?\d+,\d+ *$|\d\.\d*0 *$') THEN trim({cell})
+        ELSE rtrim(rtrim(replace(trim({cell}), ',', '.'), '0'), '.') END)"""
 
 
 def _id_key(event_id: object) -> Key:

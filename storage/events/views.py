@@ -58,10 +58,10 @@ def history(state: State, shelf: Shelf) -> list[dict[str, Any]]:
     for part in state.parts:
         by_ingest[part.ingest].append(part)
     times = {
-        number: np.unique(np.concatenate([shelf.read(part, ["time"])["time"] for part in parts]))
+        number: _distinct([shelf.read(part, ["time"])["time"] for part in parts])
         for number, parts in by_ingest.items()
     }
-    gaps = _gaps(np.unique(np.concatenate([np.zeros(0, np.int64), *times.values()])))
+    gaps = _gaps(_distinct(list(times.values())))
     for record in state.ingests:
         ticks, rows = times.get(record.number), sum(part.rows for part in by_ingest[record.number])
         figure: dict[str, Any] = record.model_dump() | {
@@ -73,11 +73,16 @@ def history(state: State, shelf: Shelf) -> list[dict[str, Any]]:
         if ticks is not None:
             figure["first"], figure["last"] = clock.written(ticks[0]), clock.written(ticks[-1])
             figure["repeated_pair_share"] = 1 - new_pairs.get(record.number, 0) / rows
-            figure["gaps"] = [
-                _gap(start, end, clock) for start, end in gaps[np.isin(gaps[:, 1], ticks)][:_GAPS_SHOWN]
-            ]
+            ends_here = ticks[np.searchsorted(ticks, gaps[:, 1]) % len(ticks)] == gaps[:, 1]
+            figure["gaps"] = [_gap(start, end, clock) for start, end in gaps[ends_here][:_GAPS_SHOWN]]
         figures.append(figure)
     return figures
+
+
+def _distinct(arrays: list[Any]) -> np.ndarray:
+    """Sorted. np.unique hashes, which takes many times longer."""
+    ticks = np.sort(np.concatenate([np.zeros(0, np.int64), *arrays]))
+    return ticks[np.diff(ticks, prepend=ticks[:1] - 1) != 0]
 
 
 def _new_pairs(state: State, shelf: Shelf) -> dict[int, int]:
