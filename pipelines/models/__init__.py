@@ -17,6 +17,7 @@ MODELS = {
     "jodie": "jodie:JODIE",
     "dyrep": "dyrep:DyRep",
     "dysat": "dysat:DySAT",
+    "tgc": "tgc:TGC",
 }
 
 

@@ -28,6 +28,8 @@ class Model(nn.Module, ABC):
     ranks_whole: ClassVar[int] = (
         50_000  # with more targets than this, lists are made from retrieved candidates
     )
+    # Such a model is clustered as it is, after training on every event; another by its embeddings' directions.
+    made_for_clusters: ClassVar[bool] = False
     history: History
     signals: Signals
 

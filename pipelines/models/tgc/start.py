@@ -1,0 +1,102 @@
+"""The starting embeddings z⁰, from products with the sparse graph of pairs. They take node2vec's place."""
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ive
+
+from ...graph import UNKNOWN, EventLog
+
+BLOCK = 16  # dimensions that are kept uncorrelated; several independent blocks average out each other's luck
+MOST_ROUNDS, FEWEST_ROUNDS = 60, 15
+LAZINESS = 0.3  # damps the swing between the two sides of a bipartite graph
+SHORTEST_DIFFUSION, LONGEST_DIFFUSION = 2.0, 2000.0
+VARIANCE_KEPT = 0.3
+DETAIL = 0.15  # the share of the undiffused positions that is added back
+FULL_EFFORT_PAIRS = 2_000_000  # a larger graph gets fewer rounds
+
+
+def starting_embeddings(
+    log: EventLog, nodes: int, dimensions: int, half_life: float, rng: np.random.Generator
+) -> np.ndarray:
+    """[nodes, dimensions]. Nodes deep in a community lie far out, and those between communities near zero."""
+    graph = pair_graph(log, nodes, half_life)
+    degree = graph.sum(1)
+    walk, mass = sparse.diags_array(1 / degree) @ graph, degree / degree.sum()
+    effort = min(FULL_EFFORT_PAIRS / graph.nnz, 1)
+    spread = _spread(walk, mass, dimensions, max(round(MOST_ROUNDS * effort), FEWEST_ROUNDS), rng)
+    embeddings = _diffused(walk, mass, spread, LONGEST_DIFFUSION * effort**2) + DETAIL * spread
+    embeddings[UNKNOWN] = 0
+    return embeddings
+
+
+def pair_graph(log: EventLog, nodes: int, half_life: float) -> sparse.csr_array:
+    """A pair weighs ln(1 + its events) times their mean recency.
+
+    Events that share a time and a node, like a basket or a paper's authors, share the weight of one.
+    """
+    keys, pairs, counts = np.unique(log.pair_keys(undirected=True), return_inverse=True, return_counts=True)
+    strengths = np.log1p(np.bincount(pairs, 1 / _burst_sizes(log)))
+    weights = strengths * np.bincount(pairs, recency(log, half_life)) / counts
+    left, right = (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
+    graph = sparse.csr_array(((weights * (left != right)).astype(np.float32), (left, right)), (nodes, nodes))
+    graph = graph + graph.T
+    alone = graph.sum(1) == 0  # a walk from such a node stays there
+    return graph + sparse.diags_array(alone * np.float32(1e-9))
+
+
+def recency(log: EventLog, half_life: float) -> np.ndarray:
+    """1 for the newest event. It never reaches 0, so a node that has long been silent keeps its partners."""
+    return np.exp2(np.maximum((log.time - log.time[-1]) / half_life, -20))
+
+
+def _burst_sizes(log: EventLog) -> np.ndarray:
+    """For each event, how many events its less busy end has at that very time."""
+    moments = log.position(log.time)[:, None] << 32 | log.ends
+    _, inverse, sizes = np.unique(moments.ravel(), return_inverse=True, return_counts=True)
+    return sizes[inverse].reshape(-1, 2).min(1)
+
+
+def _spread(
+    walk: sparse.csr_array, mass: np.ndarray, dimensions: int, rounds: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Average each node with its partners, decorrelate, and put it back on the unit sphere, over and over.
+
+    Without the last step this would find eigenvectors, which are mostly spent on small, tight cliques.
+    """
+    lazy = ((1 - LAZINESS) * walk + LAZINESS * sparse.eye_array(len(mass), dtype=np.float32)).tocsr()
+    z = rng.standard_normal((len(mass), dimensions), np.float32)
+    firsts = range(0, dimensions, BLOCK)
+    for _ in range(rounds):
+        z = lazy @ (lazy @ z)
+        z -= mass @ z
+        for first in firsts:
+            z[:, first : first + BLOCK] = _unit_rows(_whitened(z[:, first : first + BLOCK], mass))
+    return z / len(firsts) ** 0.5
+
+
+def _whitened(z: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(z.T @ (z * mass[:, None]))
+    return z @ (axes / np.sqrt(np.maximum(variances, 1e-5 * variances[-1] + 1e-20)))
+
+
+def _unit_rows(z: np.ndarray) -> np.ndarray:
+    return z / np.sqrt(np.einsum("ij,ij->i", z, z) + 1e-20)[:, None]
+
+
+def _diffused(walk: sparse.csr_array, mass: np.ndarray, z: np.ndarray, longest: float) -> np.ndarray:
+    """Diffuse until most of the variance is gone: briefly where communities mix, long where they barely touch."""
+    z, elapsed = heat(walk, z, SHORTEST_DIFFUSION), SHORTEST_DIFFUSION
+    while mass @ np.einsum("ij,ij->i", z, z) > VARIANCE_KEPT and elapsed < longest:
+        z, elapsed = heat(walk, z, elapsed / 2), elapsed * 1.5
+    return z
+
+
+def heat(walk: sparse.csr_array, z: np.ndarray, time: float) -> np.ndarray:
+    """exp(−time · (I − walk)) z by its Chebyshev series, which takes about 4√time products."""
+    coefficients = (2 * ive(np.arange(int(4 * time**0.5) + 4), time)).tolist()
+    before, term = z, walk @ z
+    total = coefficients[0] / 2 * before + coefficients[1] * term
+    for coefficient in coefficients[2:]:
+        before, term = term, 2 * (walk @ term) - before
+        total += coefficient * term
+    return total
