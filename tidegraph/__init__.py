@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .pipelines.clustering import cluster
     from .pipelines.errors import InputError, SettingsError, TidegraphError
     from .pipelines.events import Events
     from .pipelines.ingest import read_events
@@ -16,6 +17,7 @@ _HOMES = {
     "Recommender": "serving",
     "SettingsError": "errors",
     "TidegraphError": "errors",
+    "cluster": "clustering",
     "evaluate": "serving",
     "fit": "serving",
     "load": "serving",
@@ -27,6 +29,7 @@ __all__ = [
     "Recommender",
     "SettingsError",
     "TidegraphError",
+    "cluster",
     "evaluate",
     "fit",
     "load",

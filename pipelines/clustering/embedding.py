@@ -1,0 +1,43 @@
+"""The points that are clustered: a model's embeddings just after the last event."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from ..graph.vocabulary import SOURCE, TARGET
+from ..models import model_class, model_settings
+from ..models.settings import ModelSettings
+from ..serving import Recommender, fit_prepared, prepare_for
+from .settings import ClusterSettings
+from .subject import Subject
+
+
+def settings_of_model(settings: ClusterSettings, **defaults: Any) -> ModelSettings:
+    if model_class(settings.cluster_model).made_for_clusters:
+        defaults |= {"validation": 0} | ({"centres": settings.clusters} if settings.clusters else {})
+    return model_settings(settings.cluster_model, defaults | settings.cluster_settings)
+
+
+def trained(subject: Subject, name: str, settings: ModelSettings, progress: bool) -> Recommender:
+    as_prepared = not (settings.validation or settings.where or settings.goal)
+    dataset = subject.dataset if as_prepared else prepare_for(subject.events, settings)
+    return fit_prepared(dataset, name, settings, progress=progress)
+
+
+def embeddings_of(subject: Subject, fitted: Recommender) -> np.ndarray:
+    """By member. The model may have numbered its nodes otherwise, so they are matched by id."""
+    nodes, members = subject.history.nodes, subject.members
+    numbers = np.zeros(len(members), np.int32)
+    for role in (SOURCE, TARGET):
+        rows = nodes.sides[members] == role
+        numbers[rows] = fitted.model.history.nodes.encode(nodes.decode(members[rows]).to_pylist(), role)
+    return fitted.model.embed(numbers, fitted.newest + 1)
+
+
+def points_of(embeddings: np.ndarray, name: str) -> np.ndarray:
+    """In a model trained for links, an embedding's length mostly tells how busy the node is."""
+    if model_class(name).made_for_clusters:
+        return embeddings
+    directions = normalize(embeddings)
+    return normalize(directions - directions.mean(0))

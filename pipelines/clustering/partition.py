@@ -1,0 +1,111 @@
+"""From points to clusters: how many there are, and who belongs to which."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.cluster.hierarchy import cut_tree, ward
+from scipy.special import softmax
+from sklearn.cluster import KMeans
+from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
+
+from ..kmeans import MOST_POINTS, converged, k_means, sample_rows
+
+RESTARTS = 10
+REFINEMENTS = 15
+SHRINKAGE = 2.0  # of the shared covariance towards a ball, in mean variances
+MOST_CHOSEN = 30
+POINTS_FOR_CHOICE = 1500
+KEEP_PREVIOUS_WITHIN = 0.05  # of the best silhouette
+ROWS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True)
+class Partition:
+    labels: np.ndarray  # 0..k-1, each in use, from the largest cluster down
+    confidence: np.ndarray
+
+
+def partition(points: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator) -> Partition:
+    """k-means, refined as a mixture of Gaussians with one covariance, which allows for unequal sizes."""
+    rows = sample_rows(len(points), MOST_POINTS, rng)
+    centres = k_means(points[rows], weights[rows], k, rng, RESTARTS)
+    slopes, offsets = _mixture(points[rows], pairwise_distances_argmin(points[rows], centres), k)
+    labels, confidence = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
+    for first in range(0, len(points), ROWS_AT_ONCE):
+        chunk = slice(first, first + ROWS_AT_ONCE)
+        chances = softmax(points[chunk] @ slopes + offsets, 1)
+        labels[chunk], confidence[chunk] = chances.argmax(1), chances.max(1)
+    for empty in np.setdiff1d(np.arange(k), labels):
+        # There are too few distinct points: the least sure member of the largest cluster stands alone.
+        members = np.flatnonzero(labels == np.bincount(labels).argmax())
+        row = members[confidence[members].argmin()]
+        labels[row], confidence[row] = empty, softmax(points[row] @ slopes + offsets)[empty]
+    by_size = np.argsort(-np.bincount(labels), kind="stable")
+    return Partition(np.argsort(by_size).astype(np.int32)[labels], confidence)
+
+
+def _mixture(points: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Expectation-maximisation, until a cluster would be lost. The chances are softmax(point · slopes + offsets)."""
+    points = points.astype(np.float64)
+    chances, squares = np.eye(k)[labels], points.T @ points
+    floor = 1e-6 * np.trace(squares) / points.size + 1e-12
+    for step in range(REFINEMENTS):
+        sizes = chances.sum(0) + 1e-9
+        means = points.T @ chances / sizes
+        covariance = (squares - means * sizes @ means.T) / len(points)
+        covariance += (SHRINKAGE * covariance.diagonal().mean() + floor) * np.eye(len(covariance))
+        slopes = np.linalg.solve(covariance, means)
+        offsets = np.log(sizes) - (means * slopes).sum(0) / 2
+        chances = softmax(points @ slopes + offsets, 1)
+        whole = np.bincount(chances.argmax(1), minlength=k).all()
+        if whole or not step:
+            kept = slopes, offsets
+        if not whole:
+            break
+    return kept
+
+
+def choose_k(
+    points: np.ndarray, weights: np.ndarray, rng: np.random.Generator, previous: int | None = None
+) -> tuple[int, dict[int, float]]:
+    """The fewest clusters whose silhouette is within a standard error of the best, and each k's silhouette.
+
+    The previous run's k stays while it is nearly as good, so that clusters do not flicker from night to night.
+    """
+    rows = sample_rows(len(points), POINTS_FOR_CHOICE, rng)
+    points, weights = points[rows], weights[rows]
+    if not (candidates := list(range(2, min(MOST_CHOSEN, len(points) // 2) + 1))):
+        return 1, {}
+    distances, widths = euclidean_distances(points), {}
+    for k, merged in zip(candidates, cut_tree(ward(points), candidates).T, strict=True):
+        search = KMeans(k, init=cluster_means(points, merged, k), max_iter=20)
+        widths[k] = _silhouettes(distances, converged(search, points, weights).labels_, k)
+    means = {k: float(width.mean()) for k, width in widths.items()}
+    best = max(means, key=means.__getitem__)
+    if previous in means and means[previous] >= (1 - KEEP_PREVIOUS_WITHIN) * means[best]:
+        return previous, means
+    enough = means[best] - widths[best].std() / len(points) ** 0.5
+    return next(k for k, mean in means.items() if mean >= enough), means
+
+
+def _silhouettes(distances: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+    """As scikit-learn's, in one matrix product, which is what makes trying every k cheap."""
+    rows, sizes = np.arange(len(labels)), np.bincount(labels, minlength=k)
+    if np.count_nonzero(sizes) < 2:
+        return np.zeros(len(labels))
+    sums = distances @ np.eye(k, dtype=distances.dtype)[labels]
+    own = sums[rows, labels] / np.maximum(sizes[labels] - 1, 1)
+    others = np.where(sizes > 0, sums / np.maximum(sizes, 1), np.inf)
+    others[rows, labels] = np.inf
+    nearest = others.min(1)
+    return (nearest - own) / np.maximum(np.maximum(nearest, own), 1e-12) * (sizes[labels] > 1)
+
+
+def cluster_means(values: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+    """[k, columns]; zero for a cluster that has no row."""
+    shares = 1 / np.bincount(labels, minlength=k)[labels]
+    return (
+        sparse.csr_array((shares.astype(values.dtype), (labels, np.arange(len(labels)))), (k, len(labels)))
+        @ values
+    )

@@ -1,0 +1,228 @@
+"""Cluster a log from start to finish."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sklearn.metrics import adjusted_rand_score
+
+from ..errors import SettingsError
+from ..events import Events
+from ..kmeans import node_weights
+from ..models import model_class
+from ..models.settings import ModelSettings
+from ..serving import Recommender
+from ..serving.intake import selected
+from ..training import choose_device
+from .embedding import embeddings_of, points_of, settings_of_model, trained
+from .identity import inherited_ids
+from .labels import UNLABELLED, read_labels
+from .measures import counts, graph_measures, label_measures
+from .partition import Partition, choose_k, partition
+from .result import Clustering
+from .settings import ClusterSettings
+from .subject import Subject, named, row_numbers, whole_dataset
+from .summary import Summary
+from .timeline import Timeline, timeline
+
+MOST_CLUSTERS = 1000
+MOST_EVENTS_RETRAINED = 500_000  # in a larger log, stability reruns only the partition
+
+
+def cluster(
+    events: Events,
+    k: int | None = None,
+    model: str = "tgc",
+    *,
+    side: str = "both",
+    progress: bool | None = None,
+    **settings: Any,
+) -> pa.Table:
+    """Node, side, cluster and confidence for every node or, in a bipartite log, for those of one `side`.
+
+    Without `k`, the number of clusters is chosen from the data. `settings` are the model's, as in `fit`.
+    """
+    chosen = ClusterSettings.parse(
+        {"clusters": k, "cluster_model": model, "cluster_side": side, "cluster_settings": settings}
+    )
+    events = selected(events, settings.get("where"), settings.get("goal"))
+    check_clustering(events, chosen)
+    subject = Subject(events, whole_dataset(events), side)
+    show = sys.stderr.isatty() if progress is None else progress
+    found = _find(subject, chosen, settings_of_model(chosen), progress=show).partition
+    return _assignments(named(subject.history, subject.members), found.labels, found.confidence)
+
+
+def check_clustering(events: Events, settings: ClusterSettings) -> None:
+    """Refuse what cannot work, before anything is trained or stored."""
+    if settings.clusters or settings.labels:
+        nodes = _nodes_of(events, settings.cluster_side)
+        if settings.clusters and settings.clusters > min(len(nodes), MOST_CLUSTERS):
+            too_many = settings.clusters > len(nodes)
+            cause = (
+                f"there are only {len(nodes):,} nodes to cluster"
+                if too_many
+                else f"{MOST_CLUSTERS:,} is the limit"
+            )
+            raise SettingsError(
+                f"Cannot make k={settings.clusters} clusters: {cause}. "
+                "Ask for fewer, or leave the number out to have it chosen from the data."
+            )
+        if settings.labels:
+            read_labels(settings.labels, nodes)
+    choose_device(settings_of_model(settings).device)
+
+
+def cluster_events(
+    events: Events,
+    settings: ClusterSettings,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    fitted: Recommender | None = None,
+    previous: Clustering | None = None,
+    progress: bool = False,
+) -> Clustering:
+    """`fitted` saves training where it is the link model asked for. `previous` hands on its cluster ids."""
+    check_clustering(events, settings)
+    subject = Subject(events, whole_dataset(events), settings.cluster_side)
+    of_model = settings_of_model(settings, seed=seed, device=device)
+    own_training = model_class(settings.cluster_model).made_for_clusters
+    if fitted and (fitted.name != settings.cluster_model or own_training or settings.cluster_settings):
+        fitted = None
+    previous_k = int(previous.metrics["clusters"]) if previous else None
+    found = _find(subject, settings, of_model, fitted, previous_k, progress)
+    labels, k, nodes = found.partition.labels, found.k, named(subject.history, subject.members)
+
+    partner_clusters, partner_shares = subject.partner_clusters(labels, k)
+    homes = np.where(subject.is_member, subject.by_node(labels), partner_clusters)
+    ids, churn = _ids(nodes, labels, k, previous)
+    metrics = {"clusters": k, **graph_measures(counts(*homes[subject.log.ends].T, (k, k)))} | churn
+    retrain = own_training and len(events) <= MOST_EVENTS_RETRAINED
+    if settings.cluster_reruns:
+        metrics["stability"] = _stability(subject, settings, of_model, found, retrain)
+    if settings.labels:
+        truth = read_labels(settings.labels, nodes)
+        metrics |= label_measures(truth[truth != UNLABELLED], labels[truth != UNLABELLED])
+
+    rng = np.random.default_rng(of_model.seed)
+    history = timeline(subject.log, homes, rng)
+    # Groups that are gone count down from -1, so that they never take the id of a cluster.
+    group_ids = np.concatenate([ids, -1 - np.arange(history.groups.max() + 1 - k, dtype=np.int32)])
+    report = Summary(subject, found.points, found.partition, homes).describe(group_ids, history, rng)
+    known = subject.history.known(len(events))
+    vectors = pa.FixedSizeListArray.from_arrays(found.embeddings.ravel(), found.embeddings.shape[1])
+    sides = sorted(pc.unique(nodes["side"]).to_pylist())
+    about = {
+        "model": settings.cluster_model,
+        "sides": sides,
+        "retrained": retrain,
+        "silhouettes": found.silhouettes,
+    }
+    return Clustering(
+        assignments=_assignments(nodes, ids[labels], found.partition.confidence),
+        embeddings=nodes.append_column("embedding", vectors),
+        memberships=_memberships(subject, nodes, history, group_ids, report["timeline"]["starts"]),
+        partners=_assignments(
+            named(subject.history, known), ids[partner_clusters[known]], partner_shares[known]
+        ),
+        metrics=metrics,
+        sides=sides,
+        next_id=max(int(ids.max()) + 1, previous.next_id if previous else 0),
+        report=report | about,
+    )
+
+
+@dataclass(frozen=True)
+class _Found:
+    embeddings: np.ndarray
+    points: np.ndarray
+    weights: np.ndarray
+    k: int
+    silhouettes: list[tuple[int, float]]  # of each k that was tried
+    partition: Partition
+
+
+def _find(
+    subject: Subject,
+    settings: ClusterSettings,
+    of_model: ModelSettings,
+    fitted: Recommender | None = None,
+    previous_k: int | None = None,
+    progress: bool = False,
+) -> _Found:
+    embeddings = embeddings_of(
+        subject, fitted or trained(subject, settings.cluster_model, of_model, progress)
+    )
+    points, rng = points_of(embeddings, settings.cluster_model), np.random.default_rng(of_model.seed)
+    weights = node_weights(subject.log.ends, len(subject.history.nodes))[subject.members]
+    k, silhouettes = (
+        (settings.clusters, {}) if settings.clusters else choose_k(points, weights, rng, previous_k)
+    )
+    return _Found(
+        embeddings, points, weights, k, list(silhouettes.items()), partition(points, weights, k, rng)
+    )
+
+
+def _stability(
+    subject: Subject, settings: ClusterSettings, of_model: ModelSettings, found: _Found, retrain: bool
+) -> float:
+    """The mean adjusted Rand index between the clusters and as many found with other seeds."""
+    same_k, agreements = settings.model_copy(update={"clusters": found.k}), []
+    for rerun in range(1, 1 + settings.cluster_reruns):
+        seed = (of_model.seed + rerun) % 2**32
+        if retrain:
+            other = _find(subject, same_k, of_model.model_copy(update={"seed": seed})).partition
+        else:
+            other = partition(found.points, found.weights, found.k, np.random.default_rng(seed))
+        agreements.append(adjusted_rand_score(found.partition.labels, other.labels))
+    return float(np.mean(agreements))
+
+
+def _ids(
+    nodes: pa.Table, labels: np.ndarray, k: int, previous: Clustering | None
+) -> tuple[np.ndarray, dict[str, float]]:
+    """The id of each cluster, and the churn among the nodes that the previous run had too."""
+    if previous is None:
+        return np.arange(k, dtype=np.int32), {}
+    rows = row_numbers(nodes, previous.assignments)
+    now, before = labels[rows >= 0], previous.assignments["cluster"].to_numpy()[rows[rows >= 0]]
+    ids = inherited_ids(now, before, k, previous.next_id)
+    return ids, {"churn": float((ids[now] != before).mean())} if len(now) else {}
+
+
+def _nodes_of(events: Events, side: str) -> pa.Table:
+    """The node and side of everything that is clustered, without preparing the log."""
+    ids = {role: pc.unique(events.table[role]) for role in ("source", "target")}
+    if events.graph != "bipartite":
+        ids = {"node": pc.unique(pa.concat_arrays(list(ids.values())))}
+    elif side != "both":
+        ids = {side: ids[side]}
+    return pa.concat_tables(
+        pa.table({"node": own, "side": pa.repeat(name, len(own))}) for name, own in ids.items()
+    )
+
+
+def _assignments(nodes: pa.Table, clusters: np.ndarray, confidence: np.ndarray) -> pa.Table:
+    clustered = nodes.append_column("cluster", pa.array(clusters, pa.int32()))
+    return clustered.append_column("confidence", pa.array(confidence.astype(np.float32)))
+
+
+def _memberships(
+    subject: Subject, nodes: pa.Table, history: Timeline, ids: np.ndarray, starts: list[Any]
+) -> pa.Table:
+    """A row for each node's first period, and one for each change since."""
+    groups = history.groups[:, subject.members].T
+    rows, periods = np.nonzero(np.diff(groups, prepend=-1))
+    since = pa.array(starts)
+    if subject.events.clock.calendar:
+        since = since.cast(pa.timestamp("us", "UTC"))
+    columns = {
+        "cluster": ids[groups[rows, periods]],
+        "period": periods.astype(np.int32),
+        "since": since.take(periods),
+    }
+    return pa.table({name: nodes[name].take(rows) for name in nodes.column_names} | columns)
