@@ -55,11 +55,26 @@ def among(texts: pa.Array, values: object) -> np.ndarray:
     return flags(pc.is_in(texts, pa.array(values, pa.string())))
 
 
+def raw_bytes(texts: pa.Array) -> np.ndarray:
+    """All the strings, end to end. Looking at them at once spares most columns a pass string by string."""
+    _, offsets, data = texts.buffers()
+    if data is None or not len(texts):
+        return np.zeros(0, np.uint8)
+    start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
+    return np.frombuffer(data, np.uint8)[start:end]
+
+
 def may_hold(texts: pa.Array, characters: str) -> bool:
-    """A search of the raw bytes, which spares most columns a regular expression."""
-    data = texts.buffers()[2]
-    content = b"" if data is None else data.to_pybytes()
+    content = raw_bytes(texts).tobytes()
     return any(character.encode() in content for character in characters)
+
+
+def all_digits(texts: pa.Array) -> bool:
+    """Whether every string is one or more of 0 to 9."""
+    content = raw_bytes(texts)
+    if not len(content) or content.min() < ord("0") or content.max() > ord("9"):
+        return False
+    return bool(np.asarray(pc.binary_length(texts)).all())
 
 
 def try_cast(column: pa.Array, kind: pa.DataType) -> pa.Array | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import BLANKS, Mark, among, as_text, flags, matches, may_hold
+from .cells import BLANKS, Mark, all_digits, among, as_text, flags, matches, may_hold, raw_bytes
 from .evidence import Evidence
 
 _NEVER_AN_ID = ("\\N", "#N/A", "<NA>")
@@ -17,7 +17,7 @@ _OTHER_IDS_TOLERATED = 0.01
 def tidy_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Without surrounding spaces, and with accents composed as most systems store them."""
     texts = as_text(column)
-    if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+    if raw_bytes(texts).max(initial=0) < 128:
         return pc.ascii_trim_whitespace(texts) if may_hold(texts, " \t\n") else texts
     coded = pc.utf8_trim_whitespace(texts).dictionary_encode()
     composed = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
@@ -25,10 +25,10 @@ def tidy_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def survey_ids(texts: pa.Array, mark: Mark, role: str, rows: np.ndarray, evidence: Evidence) -> None:
-    whole = flags(pc.ascii_is_decimal(texts))
-    blank = formatted = np.zeros_like(whole)
-    if not whole.all():
-        blank, formatted = among(texts, BLANKS), _formatted(texts, mark)
+    if all_digits(texts):
+        evidence.note(f"{role} whole", rows)
+        return
+    whole, blank, formatted = flags(pc.ascii_is_decimal(texts)), among(texts, BLANKS), _formatted(texts, mark)
     evidence.note(f"{role} whole", (whole | formatted) & rows)
     evidence.note(f"{role} other", ~(whole | formatted | blank) & rows)
     if blank.any() or formatted.any():
@@ -54,7 +54,7 @@ def clean_ids(
     texts: pa.Array, whole_numbers: bool, mark: Mark = ".", anonymous: Sequence[str] = ()
 ) -> pa.Array:
     """Among whole numbers, `17850.0` is 17850 and `NA` is nobody. Among words, `NA` may be Namibia."""
-    if not anonymous and pc.all(pc.ascii_is_decimal(texts), min_count=0).as_py():
+    if not anonymous and all_digits(texts):
         return texts
     if whole_numbers and (formatted := _formatted(texts, mark)).any():
         grouped = matches(texts, rf"^-?{_grouped(mark)}([.,]0{{1,2}})?$")

@@ -67,10 +67,12 @@ class Shelf:
         """`like` says where the rows came from."""
         counted = [name for name in ("time", "line") if name in table.column_names]
         buffer = pa.BufferOutputStream()
+        # Columns declared free of nulls are quicker to write and to read.
+        fields = [field.with_nullable(table[field.name].null_count > 0) for field in table.schema]
         pq.write_table(
-            table,
+            pa.table(table.columns, schema=pa.schema(fields)),
             buffer,
-            compression="snappy",
+            compression="lz4",
             use_dictionary=False,
             write_statistics=counted,
             column_encoding=dict.fromkeys(counted, "DELTA_BINARY_PACKED"),

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..clock import DAY, HOUR, SECOND
 from ..errors import InputError
-from .cells import Mark, as_text, flags, matches, may_hold, plain_numbers, try_cast
+from .cells import Mark, all_digits, as_text, flags, matches, may_hold, plain_numbers, try_cast
 from .dates import UNREADABLE, date_ticks, iso_ticks
 from .evidence import Evidence
 from .names import loose
@@ -36,7 +36,7 @@ def time_ticks(column: pa.Array, settings: LogSettings, mark: Mark, evidence: Ev
         evidence.note("dates", ticks != UNREADABLE)
         return np.full_like(ticks, UNREADABLE) if settings.time_unit == "steps" else ticks
     texts = as_text(texts)
-    plain = texts if pc.all(pc.ascii_is_decimal(texts)).as_py() else _numbers_among(texts, mark)
+    plain = texts if all_digits(texts) else _numbers_among(texts, mark)
     numeric = flags(plain.is_valid())
     if numeric.all():
         return _number_ticks(plain, settings, evidence)

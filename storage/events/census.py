@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...pipelines.duck import connect, literal, parquet_files
-from ...pipelines.ingest.cells import as_text
+from ...pipelines.ingest.cells import all_digits, as_text
 from ...pipelines.ingest.parts import Part, Shelf
 from ...pipelines.ingest.threads import in_threads
 from .manifest import State
@@ -82,7 +82,7 @@ def _distinct(
 def _small_numbers(ids: pa.Array) -> np.ndarray | None:
     """None unless each id is exactly how its number is written: 007 is not 7."""
     lengths = np.asarray(pc.binary_length(ids))
-    if lengths.max() > _MAX_DIGITS or not pc.all(pc.ascii_is_decimal(ids)).as_py():
+    if lengths.max() > _MAX_DIGITS or not all_digits(ids):
         return None
     numbers = np.asarray(ids.cast(pa.int32()))
     return numbers if (numbers >= _SMALLEST_OF_LENGTH[lengths]).all() else None

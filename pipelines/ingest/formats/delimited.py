@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..settings import LogSettings
-from ..text import MAX_QUOTED_LINES
+from ..text import MAX_QUOTED_LINES, count_line_ends
 from ..unfinished import OpenLine
 from .batch import Batch, Broken, Pending
 from .layout import Layout, find_layout, is_comment
@@ -53,7 +53,7 @@ def _batch(text: str, line: int, file: str, layout: Layout) -> Batch:
         layout.heading.named,
         mark=layout.mark,
         declared_graph=layout.declared_graph,
-        open_line=OpenLine.of(line + text.count("\n"), rest) if rest else None,
+        open_line=OpenLine.of(line + count_line_ends(text), rest) if rest else None,
     )
 
 
@@ -103,7 +103,7 @@ def _quickly(text: str, layout: Layout) -> Parsed | None:
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
     count = table.num_rows + len(invalid)
-    if '"' in text and count != text.count("\n") + (not text.endswith("\n")):
+    if '"' in text and count != count_line_ends(text) + (not text.endswith("\n")):
         return None
     if any(_fit(dialect.split(row.text), layout) for row in invalid):
         return None
