@@ -1,0 +1,127 @@
+"""Clustering a log from start to finish."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import adjusted_rand_score
+
+import tidegraph
+from benchmarks.clustering import spectral
+from benchmarks.planted import drifting_log, planted_log
+from tests.support import events_of, example_events, with_columns
+from tidegraph.pipelines.clock import SECOND, Clock
+from tidegraph.pipelines.clustering import Clustering, ClusterSettings, cluster_events
+from tidegraph.pipelines.reports.clusters import cluster_report
+
+COMMUNITIES = np.repeat(np.arange(4), [60, 40, 30, 20])
+EVENTS = planted_log([(COMMUNITIES, 3000)])
+
+
+def agreement(table, truth):
+    return adjusted_rand_score(truth[table["node"].cast(pa.int64())], table["cluster"])
+
+
+def test_it_finds_planted_communities_and_their_number():
+    table = tidegraph.cluster(EVENTS)
+    assert table.column_names == ["node", "side", "cluster", "confidence"]
+    assert agreement(table, COMMUNITIES) == 1
+    assert np.bincount(table["cluster"]).tolist() == [60, 40, 30, 20]
+    assert table == tidegraph.cluster(EVENTS)
+
+
+def test_it_finds_where_movers_end_up_better_than_the_collapsed_graph_does():
+    events, final = drifting_log(nodes=200, k=4, events=8000, change_at=0.6, seed=0)
+    table = tidegraph.cluster(events, 4)
+    collapsed = table.set_column(2, "cluster", [spectral(events, 4, 0)])
+    assert agreement(table, final) > 0.9 > 0.7 > agreement(collapsed, final)
+
+
+def test_the_clock_does_not_matter():
+    steps = EVENTS.table["time"].to_numpy() // SECOND
+    unix = replace(with_columns(EVENTS, time=(1_700_000_000 + 60 * steps) * SECOND), clock=Clock())
+    scaled = with_columns(EVENTS, time=steps * SECOND // steps[-1])
+    left, right = tidegraph.cluster(unix, 6), tidegraph.cluster(scaled, 6)
+    assert left["cluster"] == right["cluster"]
+    np.testing.assert_allclose(left["confidence"], right["confidence"], atol=1e-3)
+
+
+@pytest.mark.parametrize(("side", "sides"), [("source", 1), ("target", 1), ("both", 2)])
+def test_either_side_of_a_bipartite_log_or_both(side, sides):
+    table = tidegraph.cluster(replace(EVENTS, graph="bipartite"), 4, side=side)
+    assert len(table) == sides * len(COMMUNITIES)
+    assert set(table["side"].to_pylist()) == ({"source", "target"} if side == "both" else {side})
+    assert agreement(table, COMMUNITIES) > 0.9
+
+
+def test_borderline_nodes_get_less_confidence():
+    torn = events_of([("torn", (step % 2) * 60 + step, 3000 + step) for step in range(20)], "undirected")
+    table = tidegraph.cluster(replace(EVENTS, table=pa.concat_tables([EVENTS.table, torn.table])), 4)
+    assert table["node"][table["confidence"].to_numpy().argmin()].as_py() == "torn"
+
+
+def test_the_embeddings_of_a_fitted_model_are_used_as_they_are():
+    events = example_events(600)
+    fitted = tidegraph.fit(events[:500], "tgn", epochs=1, dimensions=8, time_dimensions=4)
+    fitted.observe(events[500:])
+    found = cluster_events(events, ClusterSettings(clusters=3, cluster_model="tgn"), fitted=fitted)
+    assert found.embeddings == fitted.embed()
+    assert len(tidegraph.cluster(events, 3, "tgn", epochs=1, dimensions=8)) == len(found.assignments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"k": 151}, "k=151 clusters: there are only 150 nodes"),
+        ({"k": 0}, "greater than 0"),
+        ({"side": "users"}, "'source', 'target' or 'both'"),
+        ({"model": "kmeans"}, "Unknown model 'kmeans'"),
+        ({"epoch": 2}, "Did you mean 'epochs'"),
+    ],
+)
+def test_bad_settings_are_named(arguments, message):
+    with pytest.raises(tidegraph.SettingsError, match=message):
+        tidegraph.cluster(EVENTS, **arguments)
+
+
+def check_whole_run(events, chosen, folder):
+    found = cluster_events(events, chosen)
+    assert len(set(found.assignments["cluster"].to_pylist())) == found.metrics["clusters"]
+    assert found.metrics["clusters"] == (chosen.clusters or found.metrics["clusters"])
+    assert np.isfinite(list(found.metrics.values())).all()
+    assert all(0 <= confidence <= 1 for confidence in found.assignments["confidence"].to_pylist())
+    found.save(folder)
+    assert Clustering.load(folder).assignments == found.assignments
+    assert "Each cluster" in cluster_report(folder)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("rows", "k"),
+    [
+        ([("a", "a", 0)], None),
+        ([("hub", leaf, leaf) for leaf in range(80)], None),
+        ([("hub", leaf, 0) for leaf in range(40)], 41),
+        ([(2 * pair, 2 * pair + 1, pair) for pair in range(40)], None),
+        ([(node, node + 1, node) for node in range(40)], 1),
+    ],
+    ids=["one loop", "star", "a cluster each", "separate pairs", "one cluster"],
+)
+def test_odd_logs(rows, k, tmp_path):
+    check_whole_run(events_of(rows), ClusterSettings(clusters=k, cluster_reruns=0), tmp_path)
+
+
+@settings(max_examples=12)
+@given(
+    rows=st.lists(
+        st.tuples(st.integers(0, 9), st.integers(0, 9), st.integers(0, 5)), min_size=1, max_size=40
+    ),
+    graph=st.sampled_from(["directed", "undirected", "bipartite"]),
+    side=st.sampled_from(["source", "target", "both"]),
+)
+def test_any_small_log(rows, graph, side, tmp_path):
+    events = events_of(sorted(rows, key=lambda row: row[2]), graph)
+    check_whole_run(events, ClusterSettings(cluster_side=side), tmp_path)

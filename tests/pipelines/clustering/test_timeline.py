@@ -1,0 +1,63 @@
+"""Births, merges, splits and movers are found where they were planted, and nowhere else."""
+
+import numpy as np
+import pytest
+
+from benchmarks.planted import ABSENT, planted_log
+from tidegraph.pipelines.clustering import ClusterSettings, cluster_events
+
+FOUR = np.repeat(np.arange(4), [70, 50, 40, 30])
+THREE = np.where(FOUR == 3, 2, FOUR)
+
+
+def followed(before, after, seed=0):
+    """The change falls at the start of the fifth of eight periods."""
+    events = planted_log([(before, 8000), (after, 8000)], 0.9, seed)
+    return cluster_events(events, ClusterSettings(clusters=after.max() + 1, cluster_reruns=0))
+
+
+def changes(found):
+    return [tuple(change.values()) for change in found.report["timeline"]["changes"]]
+
+
+def spells(found, node):
+    rows = found.memberships.to_pandas().query("node == @node")
+    return list(zip(rows["period"], rows["cluster"], strict=True))
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_steady_log_has_no_changes(seed):
+    found = followed(FOUR, FOUR, seed)
+    assert changes(found) == [] and sum(found.report["timeline"]["moved"]) == 0
+
+
+def test_a_split():
+    found = followed(THREE, FOUR)
+    assert changes(found) == [(4, "split", [2], [2, 3])]
+    assert spells(found, "189") == [(0, 2), (4, 3)] and sum(found.report["timeline"]["moved"]) == 0
+
+
+def test_a_merge():
+    found = followed(FOUR, THREE)
+    merged = found.lookup("189")["cluster"][0].as_py()
+    assert changes(found) == [(4, "merge", [merged, -1], [merged])]
+    assert spells(found, "189") == [(0, -1), (4, merged)] and spells(found, "130") == [(0, merged)]
+
+
+def test_a_birth():
+    found = followed(np.where(FOUR == 3, ABSENT, FOUR), FOUR)
+    assert changes(found) == [(4, "birth", [], [3])]
+    assert spells(found, "189") == [(4, 3)]
+    assert [4, "newcomers", 3, 30] in found.report["timeline"]["flows"]
+
+
+def test_movers():
+    before = FOUR.copy()
+    before[:5] = 1
+    found = followed(before, FOUR)
+    movers = {
+        (each["node"], each["period"], each["before"], each["after"])
+        for each in found.report["timeline"]["movers"]
+    }
+    assert movers == {(str(node), 4, 1, 0) for node in range(5)}
+    assert changes(found) == []
