@@ -143,7 +143,13 @@ def _matches(filesystem: Any, path: str) -> dict[str, dict[str, Any]]:
         return {path: filesystem.info(path)}
     if filesystem.isdir(path):
         found = filesystem.find(path, detail=True)
-        return {name: details for name, details in found.items() if _is_log(name.removeprefix(path))}
+        workspaces = tuple(
+            name.removesuffix("workspace.json") for name in found if name.endswith("/workspace.json")
+        )
+        logs = (
+            name for name in found if _is_log(name.removeprefix(path)) and not name.startswith(workspaces)
+        )
+        return {name: found[name] for name in logs}
     matches: dict[str, dict[str, Any]] = {}
     for match in filesystem.glob(path) if glob.has_magic(path) else []:
         if match != path and _is_log(PurePosixPath(match).name):

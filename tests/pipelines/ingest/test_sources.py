@@ -22,7 +22,8 @@ def test_folders_globs_and_names_that_look_like_globs(tmp_path):
     (folder / "old").mkdir(parents=True)
     for number, name in enumerate(["g[1].csv", "g1.csv", "old/g2.csv"]):
         (folder / name).write_text(day(number))
-    for name in ("README.txt", "_SUCCESS", ".DS_Store"):
+    (folder / "work").mkdir()
+    for name in ("README.txt", "_SUCCESS", ".DS_Store", "work/workspace.json", "work/events.parquet"):
         (folder / name).write_text("not a log")
     assert rows(read_events(folder), "source") == [("u0",), ("u1",), ("u2",)]
     assert rows(read_events(folder / "*.csv"), "source") == [("u0",), ("u1",)]
