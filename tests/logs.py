@@ -6,7 +6,11 @@ SECOND = 10**9
 
 
 def rows(events, *columns):
-    return list(zip(*(events.table[name].to_pylist() for name in columns or ("source", "target", "time")), strict=True))
+    return list(
+        zip(
+            *(events.table[name].to_pylist() for name in columns or ("source", "target", "time")), strict=True
+        )
+    )
 
 
 def utc(*fields):
