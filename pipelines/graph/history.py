@@ -23,7 +23,7 @@ class History:
         self.nodes = nodes
         self.node_features = node_features  # scaled; zero, the mean, for a node that has none
         self.log = self._room = log[:0]
-        self._first_event = np.empty(0, np.int64)
+        self._first_slot = np.empty(0, np.int64)
         self._index = NeighbourIndex()
         self.append(log)
 
@@ -45,16 +45,19 @@ class History:
             column[start:stop] = getattr(events, name)
         self.log = self._room[:stop]
         self.node_features = with_room(self.node_features, len(self.nodes))
-        self._first_event = with_room(self._first_event, len(self.nodes), NEVER)
-        np.minimum.at(self._first_event, events.slot_nodes, np.arange(2 * start, 2 * stop) // 2)
+        self._first_slot = with_room(self._first_slot, len(self.nodes), NEVER)
+        np.minimum.at(self._first_slot, events.slot_nodes, np.arange(2 * start, 2 * stop))
         self._index.reserve(2 * stop, len(self.nodes))
 
     def known(self, position: int) -> np.ndarray:
         """The nodes with an event before the position."""
-        return np.flatnonzero(self._first_event < position).astype(np.int32)
+        return np.flatnonzero(self._first_slot < 2 * position).astype(np.int32)
 
     def is_known(self, nodes: Any, positions: Any) -> Any:
-        return self._first_event[nodes] < positions
+        return self._first_slot[nodes] < 2 * positions
+
+    def first_slots(self, nodes: np.ndarray) -> np.ndarray:
+        return self._first_slot[nodes]
 
     def known_sources(self, position: int) -> np.ndarray:
         nodes = self.known(position)

@@ -131,8 +131,8 @@ class Objective(ABC):
     """How a model learns. It holds whatever only training needs, and is dropped afterwards."""
 
     measure: ClassVar[str] = "AP against random targets"
+    anneals: ClassVar[bool] = False  # whether the learning rate warms up, then falls to 0 by the last epoch
     steps: int  # in an epoch
-    epoch: int  # the one under way, from 1
 
     def __init__(self, model: Model, train_stop: int) -> None:
         self.model = model
@@ -150,9 +150,8 @@ class Objective(ABC):
         log = self.model.history.log
         slots = log.queries(np.arange(self.train_stop, len(log)), self.model.schema.undirected, rng)
         slots = slots[:: len(slots) // VALIDATION_EVENTS + 1]
-        targets = np.column_stack([log.slot_nodes[slots ^ 1], self.targets(len(log)).sample(len(slots), rng)])
+        targets = np.column_stack(
+            [log.slot_nodes[slots ^ 1], self.model.target_sampler(len(log)).sample(len(slots), rng)]
+        )
         scores = self.model.score(log.slot_nodes[slots], targets, log.time[slots // 2])
         return average_precision(scores[:, 0], scores[:, 1])
-
-    def targets(self, stop: int, power: float = 0.0) -> NegativeSampler:
-        return self.model.target_sampler(stop, power)

@@ -1,6 +1,6 @@
 """The features of a pair at a time. Training and serving both get them here."""
 
-from math import cos, exp, pi, sqrt
+from math import cos, exp, expm1, pi, sqrt
 
 import numpy as np
 from numba import njit
@@ -10,6 +10,7 @@ from ..graph import Schema
 from .pair_table import find
 from .surroundings import FOLLOWS, PATHS, PICK_RANK, RANK, RANKED_PATHS, RARE_PATHS, Surroundings, survey
 from .tallies import (
+    HABITS,
     IN,
     OUT,
     PARTNERS,
@@ -19,6 +20,7 @@ from .tallies import (
     Tallies,
     advance,
     calendar_columns,
+    closeness,
     last_target,
 )
 
@@ -29,14 +31,17 @@ MEASURES = {
     "The source's own activity": {
         "source_out": f"{_PAST} partners repeating rate_1 rate_3",
         "source_in": "closeness partners",
+        "source": " ".join(HABITS) + " events",
         "log": "pace",
     },
     "The pair's own history": {
-        "pair": f"{_PAST} events goals occasions_ago fast_share slow_share fast_rate slow_rate pick_rank rank is_self"
+        "pair": f"{_PAST} events goals occasions_ago fast_share slow_share fast_rate slow_rate"
+        " events_ago loyalty pick_rank rank is_self"
     },
     "Contact in the other direction": {"reverse": f"{_PAST} slow_share slow_rate unanswered rank"},
     "The target's popularity": {
-        "target_in": f"{_PAST} partners repeating goal_share repeat_share {_RATES} new_rate_1 new_rate_2 new_rate_3 new_rate_4"
+        "target_in": f"{_PAST} partners repeating goal_share repeat_share latest_picker_occasions"
+        f" {_RATES} new_rate_1 new_rate_2 new_rate_3 new_rate_4"
     },
     "The target's own activity": {
         "target_out": "closeness occasions partners repeating rate_0 rate_1 rate_2 rate_3"
@@ -111,17 +116,11 @@ def _put(row: np.ndarray, at: int, values: tuple[float, ...]) -> int:
 
 
 @njit(cache=True, inline="always")
-def _closeness(stream: Stream, ticks: int, happened: bool) -> float:
-    """Large for just now, small for long ago, and 0 for never."""
-    return stream.long_ago / (ticks + stream.instant) if happened else 0.0
-
-
-@njit(cache=True, inline="always")
 def _past(stream: Stream, tally: np.record, time: int) -> tuple[float, float, float, float]:
     return (
-        _closeness(stream, time - tally.time, tally.occasions > 0),
-        _closeness(stream, time - tally.earlier_time, tally.occasions > 1),
-        _closeness(stream, time - tally.first_time, tally.occasions > 0),
+        closeness(stream, time - tally.time, tally.occasions > 0),
+        closeness(stream, time - tally.earlier_time, tally.occasions > 1),
+        closeness(stream, time - tally.first_time, tally.occasions > 0),
         1.0 * tally.occasions,
     )
 
@@ -139,8 +138,21 @@ def _source(row: np.ndarray, tallies: Tallies, stream: Stream, source: int, time
     at = _put(row, 0, _past(stream, out, time))
     at = _put(row, at, (1.0 * out.partners, 1.0 * out.repeating))
     at = _put(row, at, (out.rates[1] * _fade(out, 1, position), out.rates[3] * _fade(out, 3, position)))
-    at = _put(row, at, (_closeness(stream, time - into.time, into.events > 0), 1.0 * into.partners))
-    row[at] = _closeness(stream, time - stream.time[max(position - 50, 0)], True) if position else 0.0
+    at = _put(row, at, (closeness(stream, time - into.time, into.events > 0), 1.0 * into.partners))
+    habits = tallies.habits[source]
+    at = _put(
+        row,
+        at,
+        (
+            5.0 * habits[0],
+            5.0 * habits[1],
+            expm1(1.0 * habits[2]),
+            expm1(1.0 * habits[3]),
+            5.0 * habits[4],
+            1.0 * out.events,
+        ),
+    )
+    row[at] = closeness(stream, time - stream.time[max(position - 50, 0)], True) if position else 0.0
 
 
 @njit(cache=True, inline="always")
@@ -156,10 +168,17 @@ def _pair(
     target: int,
     time: int,
 ) -> int:
+    events_ago = loyalty = 0.0
     ago = fast_share = slow_share = fast_rate = slow_rate = back_share = back_rate = back_rank = 0.0
     if link.events:
         missed = tallies.roles[source, OUT].occasions - link.source_occasions
-        ago = 300 / (1.0 + missed)
+        ago, events_ago = (
+            300 / (1.0 + missed),
+            3000 / (1.0 + tallies.roles[source, OUT].events - link.source_events),
+        )
+        loyalty = (
+            10 * link.occasions / (2.0 + tallies.roles[source, OUT].occasions - link.first_source_occasions)
+        )
         fast_share = 50 * link.shares[0] * (1 - SHARE_RATES[0]) ** missed
         slow_share = 200 * link.shares[1] * (1 - SHARE_RATES[1]) ** missed
         fast_rate = 4 * link.rates[0] * exp((link.time - time) / stream.pair_scales[0])
@@ -175,7 +194,11 @@ def _pair(
     at = _put(
         row, at, (1.0 * link.events, 1.0 * link.goals, ago, fast_share, slow_share, fast_rate, slow_rate)
     )
-    at = _put(row, at, (100.0 * around.marks[target, PICK_RANK], 100.0 * around.marks[target, RANK]))
+    at = _put(
+        row,
+        at,
+        (events_ago, loyalty, 100.0 * around.marks[target, PICK_RANK], 100.0 * around.marks[target, RANK]),
+    )
     row[at] = source == target and source != 0
     at = _put(row, at + 1, _past(stream, reverse, time))
     unanswered = reverse.events > 0 and (link.events == 0 or reverse.time > link.time)
@@ -193,13 +216,15 @@ def _target(
         10 * (1 - (into.partners + 1.0) / (into.events + 1)),
     )
     at = _put(row, at, (1.0 * into.partners, 10.0 * into.repeating, goal_share, repeat_share))
+    row[at] = tallies.roles[tallies.partners[target, 0], OUT].occasions
+    at += 1
     for scale in range(5):
         fade = _fade(into, scale, position)
         row[at + scale] = into.rates[scale] * fade
         if scale:
             row[at + 4 + scale] = into.new_rates[scale] * fade
-    closeness = _closeness(stream, time - out.time, out.events > 0)
-    at = _put(row, at + 9, (closeness, 1.0 * out.occasions, 1.0 * out.partners, 10.0 * out.repeating))
+    active = closeness(stream, time - out.time, out.events > 0)
+    at = _put(row, at + 9, (active, 1.0 * out.occasions, 1.0 * out.partners, 10.0 * out.repeating))
     for scale in range(4):
         row[at + scale] = out.rates[scale] * _fade(out, scale, position) if out.events else 0.0
     return at + 4

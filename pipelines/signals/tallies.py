@@ -1,6 +1,6 @@
 """Running tallies of nodes, pairs and transitions. An event costs the same at a hub as anywhere else."""
 
-from math import exp
+from math import exp, log1p
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,11 @@ _COMMON += [(name, np.float32) for name in ("events", "occasions", "goals")]
 ROLE = np.dtype(
     [*_COMMON, ("partners", "f4"), ("repeating", "f4"), ("rates", "f4", 5), ("new_rates", "f4", 5)]
 )
-LINK = np.dtype([*_COMMON, ("source_occasions", "f4"), ("shares", "f4", 2), ("rates", "f4", 2)], align=True)
+_SOURCE_THEN = [
+    (name, np.float32) for name in ("source_occasions", "source_events", "first_source_occasions")
+]
+LINK = np.dtype([*_COMMON, *_SOURCE_THEN, ("shares", "f4", 2), ("rates", "f4", 2)], align=True)
+HABITS = ("repeats_last", "replies", "target_closeness", "target_partners", "crowding")
 
 
 class Stream(NamedTuple):
@@ -56,6 +60,7 @@ class Tallies(NamedTuple):
     followers: np.ndarray  # [nodes, FOLLOWERS]: what sources picked right after this node
     calendar: np.ndarray  # [nodes, DAY_PARTS + WEEKDAYS]: events. Row 0 counts those of all nodes.
     received: np.ndarray  # [nodes, features + kinds]: sums over the events that a node was the target of
+    habits: np.ndarray  # [nodes, HABITS]: running means over a source's picks
     links: np.ndarray  # LINK, by row of `pairs`
     followed: np.ndarray  # counts, by row of `transitions`
     pairs: PairTable
@@ -69,6 +74,7 @@ class Tallies(NamedTuple):
             np.zeros((1, FOLLOWERS), np.int32),
             np.zeros((1, DAY_PARTS + WEEKDAYS), np.float32),
             np.zeros((1, schema.event_scaler.width + len(schema.kinds)), np.float32),
+            np.zeros((1, len(HABITS)), np.float32),
             np.zeros(1, LINK),
             np.zeros(1, np.float32),
             PairTable.empty(),
@@ -77,12 +83,9 @@ class Tallies(NamedTuple):
 
     def with_room_for(self, nodes: int, more_pairs: int) -> "Tallies":
         pairs, transitions = self.pairs.with_room_for(more_pairs), self.transitions.with_room_for(more_pairs)
-        roles, partners, followers, calendar, received = (with_room(rows, nodes) for rows in self[:5])
-        links, followed = (
-            with_room(self.links, len(pairs.keys)),
-            with_room(self.followed, len(transitions.keys)),
-        )
-        return Tallies(roles, partners, followers, calendar, received, links, followed, pairs, transitions)
+        by_node = (with_room(rows, nodes) for rows in self[:6])
+        by_pair = with_room(self.links, len(pairs.keys)), with_room(self.followed, len(transitions.keys))
+        return self._make((*by_node, *by_pair, pairs, transitions))
 
 
 @njit(cache=True, nogil=True)
@@ -102,6 +105,9 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
     if previous and previous != target:
         tallies.followed[find_or_add(tallies.transitions, previous, target)] += 1
         _move_to_front(tallies.followers[previous], target)
+
+    if new_occasion:
+        _learn_habits(tallies, stream, source, target, previous, time, new_pair)
 
     for role, node, partner in ((OUT, source, target), (IN, target, source)):
         tally = tallies.roles[node, role]
@@ -127,7 +133,9 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
             link.rates[scale] = 1 + (
                 0 if new_pair else link.rates[scale] * exp((link.time - time) / stream.pair_scales[scale])
             )
-        link.source_occasions = sender.occasions
+        link.source_occasions, link.source_events = sender.occasions, sender.events
+        if new_pair:
+            link.first_source_occasions = sender.occasions
     _count(link, event, time, goal)
 
     width = stream.features.shape[1]
@@ -135,6 +143,27 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
         tallies.received[target, column] += stream.features[event, column]
     if stream.kind[event]:
         tallies.received[target, width + stream.kind[event] - 1] += 1
+
+
+@njit(cache=True, inline="always")
+def _learn_habits(
+    tallies: Tallies, stream: Stream, source: int, target: int, previous: int, time: int, new_pair: bool
+) -> None:
+    sender, receiver, habits = tallies.roles[source, OUT], tallies.roles[target, IN], tallies.habits[source]
+    rate = max(1 / (1 + sender.events), 0.05)
+    habits[0] += rate * ((target == previous) - habits[0])
+    habits[1] += rate * ((target != previous and tallies.partners[source, 0] == target) - habits[1])
+    habits[4] += rate * ((sender.events > 0 and sender.time == time) - habits[4])
+    if new_pair:
+        rate = max(1 / (1 + sender.partners), 0.1)
+        habits[2] += rate * (log1p(closeness(stream, time - receiver.time, receiver.events > 0)) - habits[2])
+        habits[3] += rate * (log1p(receiver.partners) - habits[3])
+
+
+@njit(cache=True, inline="always")
+def closeness(stream: Stream, ticks: int, happened: bool) -> float:
+    """Large for just now, small for long ago, and 0 for never."""
+    return stream.long_ago / (ticks + stream.instant) if happened else 0.0
 
 
 @njit(cache=True, inline="always")

@@ -19,6 +19,8 @@ from ..models.settings import ModelSettings
 from .checkpoint import Checkpoint, Weights
 from .device import choose_device
 
+WARM_UP = 0.05  # the share of all steps over which an annealed learning rate rises
+
 
 @dataclass(frozen=True)
 class Epoch:
@@ -90,10 +92,12 @@ def _run_epoch(
 ) -> Epoch:
     model, settings = objective.model, objective.model.settings
     started, losses, parameters = time.perf_counter(), [], list(model.parameters())
-    objective.epoch = number
     model.train().reset()
     with _seeded(settings.seed, number, model.device) as rng:
         for loss in objective.losses(rng):
+            if objective.anneals:
+                done = (number - 1 + min((len(losses) + 0.5) / objective.steps, 1)) / settings.epochs
+                optimiser.param_groups[0]["lr"] = settings.learning_rate * min(done / WARM_UP, 1 - done)
             loss.backward()
             optimiser.step()
             for parameter in parameters:  # zero_grad's bookkeeping would be 3% of a small step

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 POOL = 128  # retrieved candidates that hard negatives are drawn from
 HARD_SHARE = 0.6
+ODDS_WEIGHT = 0.25
 QUERIES_AT_ONCE = 1024
 ABSENT = -1e4  # the log weight of padding
 
@@ -38,7 +39,7 @@ class Examples:
         rivals = rivals + self.rivals
         ranking = F.softplus(rivals.logsumexp(1, keepdim=True) - true)
         odds = F.softplus(-true) + F.softplus(rivals).sum(1, keepdim=True)
-        return ((ranking + 0.25 * odds) * self.true).sum() / len(self)
+        return ((ranking + ODDS_WEIGHT * odds) * self.true).sum() / len(self)
 
     def reciprocal_rank(self, scores: Tensor) -> float:
         """The MRR among all targets, as estimated from the rivals."""

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 VALIDATION_QUERIES = 3000
 FEWEST_STEPS = 60  # in an epoch, so that a small log is learned too
-MOST_TRUE = {"next_event": 2, "horizon": 6}
-QUERY_SHARE = {"next_event": 1.0, "horizon": 0.5}
+MOST_TRUE = {"next_event": 2, "horizon": 10}
+QUERY_SHARE = {"next_event": 1.0, "horizon": 0.3}
 
 
 def wanted_slots(model: "Ranker") -> np.ndarray:
@@ -53,6 +53,7 @@ class RankingObjective(Objective):
     """Features do not depend on the weights, so they are computed once for all epochs."""
 
     measure = "estimated MRR, next event and horizon"
+    anneals = True
     model: "Ranker"
 
     def __init__(self, model: "Ranker", start: int, train_stop: int, rng: np.random.Generator) -> None:
@@ -70,15 +71,11 @@ class RankingObjective(Objective):
         self.steps = max(ceil(len(self.training["next_event"]) / model.settings.batch_size), FEWEST_STEPS)
 
     def optimiser(self) -> torch.optim.Optimizer:
-        self._optimiser = torch.optim.AdamW(self.model.networks.parameters(), weight_decay=0.05, fused=True)
-        return self._optimiser
+        return torch.optim.AdamW(self.model.networks.parameters(), weight_decay=0.05, fused=True)
 
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
-        settings = self.model.settings
         batches = {task: self._batches(len(examples), rng) for task, examples in self.training.items()}
         for step in range(self.steps):
-            done = (self.epoch - 1 + (step + 0.5) / self.steps) / settings.epochs
-            self._optimiser.param_groups[0]["lr"] = settings.learning_rate * min(20 * done, 1 - done)
             chosen = {task: examples[batches[task][step]] for task, examples in self.training.items()}
             yield torch.stack(
                 [batch.loss(self.model.networks[task](batch.inputs)) for task, batch in chosen.items()]

@@ -13,7 +13,7 @@ class RankerSettings(ModelSettings):
     batch_size: PositiveInt = 128
     learning_rate: PositiveFloat = 5e-3
     hidden: int = Field(64, ge=2)
-    queries: PositiveInt = 30_000
+    queries: PositiveInt = 80_000
     negatives: int = Field(30, ge=4)
     encoder: str | None = None
     encoder_settings: dict[str, Any] = Field(default_factory=dict)

@@ -5,6 +5,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+def near_identity(layer: nn.Linear) -> nn.Linear:
+    """Start by passing inputs through, so that the decoder can match a node with its neighbours from the first step."""
+    layer.weight.data.mul_(0.5).add_(
+        torch.eye(layer.out_features).repeat(1, layer.in_features // layer.out_features), alpha=0.7
+    )
+    return layer
+
+
 class LinkEncoding(nn.Module):
     """[e ‖ φ(Δ)], with φ(Δ) = cos(wΔ + b). Fixed frequencies train faster than learned ones."""
 
@@ -68,7 +76,8 @@ class GraphAttention(nn.Module):
             weights(size, size // heads),
             weights(link_size, size // heads),
         )
-        self.w2 = nn.Linear(2 * size, size)
+        self.neighbour_value.data += torch.eye(size).view(size, heads, -1).transpose(0, 1)
+        self.w2 = near_identity(nn.Linear(2 * size, size))
 
     def forward(self, own: Tensor, neighbours: Tensor, links: Tensor, present: Tensor) -> Tensor:
         nodes, size = own.shape

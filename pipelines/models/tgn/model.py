@@ -14,13 +14,14 @@ from ...graph.places import Places
 from ..base import Objective
 from ..memory import MemoryModel
 from ..settings import ModelSettings
-from .layers import GraphAttention, GraphSum, LinkEncoding, RoleMessages
+from .layers import GraphAttention, GraphSum, LinkEncoding, RoleMessages, near_identity
 
 UPDATERS = {"gru": nn.GRUCell, "lstm": nn.LSTMCell, "rnn": nn.RNNCell}
 EVENTS_PER_STEP = 5  # times batch_size: a larger timestamp is learned from in several steps
 
 
 class TGNSettings(ModelSettings):
+    epochs: PositiveInt = 12
     dimensions: PositiveInt = 100
     time_dimensions: PositiveInt = 100
     message: Literal["concat", "mlp"] = "concat"
@@ -33,6 +34,8 @@ class TGNSettings(ModelSettings):
     heads: PositiveInt = 2
     dropout: float = Field(0.1, ge=0, lt=1)
     learn_time: bool = False
+    signatures: bool = True
+    decoder: Literal["mlp", "mlp+product"] = "mlp+product"
 
     @model_validator(mode="after")
     def _heads_divide_dimensions(self) -> Self:
@@ -62,9 +65,11 @@ class TGN(MemoryModel):
             else GraphAttention(size, link_size, settings.heads, settings.dropout)
             for _ in range(settings.layers if settings.embedding in ("sum", "attention") else 0)
         )
-        self.source_input, self.target_input = nn.Linear(size, size), nn.Linear(size, size, bias=False)
+        self.source_input = near_identity(nn.Linear(size, size))
+        self.target_input = near_identity(nn.Linear(size, size, bias=False))
         self.output = nn.Linear(size, 1)
         self._places = Places()
+        self._hashes = np.random.default_rng(0).integers(-(2**63), 2**63, size)
 
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         return LinkObjective(self, train_stop)
@@ -91,11 +96,22 @@ class TGN(MemoryModel):
             message = each.new_zeros(len(nodes), each.shape[1]).index_add(0, self.tensor(group), each)
             message = message / self.tensor(np.bincount(group)).unsqueeze(1)
         rows = self.tensor(nodes.astype(np.int64))
-        before = tuple(state.index_select(0, rows) for state in self.state.values())
-        after = self.updater(message, before) if len(before) > 1 else (self.updater(message, before[0]),)
-        for state, values in zip(self.state.values(), after, strict=True):
+        signatures = self._signatures(nodes)
+        memory, *cell = (state.index_select(0, rows) for state in self.state.values())
+        memory -= signatures * self.tensor(self.history.is_known(nodes, start)).unsqueeze(1)
+        memory, *cell = self.updater(message, (memory, *cell)) if cell else [self.updater(message, memory)]
+        for state, values in zip(self.state.values(), (memory.detach() + signatures, *cell), strict=True):
             state.index_copy_(0, rows, values.detach())
-        self.just_updated = (nodes, after[0]) if self.training else None
+        self.just_updated = (nodes, memory) if self.training else None
+
+    def _signatures(self, nodes: np.ndarray) -> Tensor:
+        """A fixed random ±1 vector, added to a node's memory from its first event on, lets others recognise it.
+
+        A node that training never saw is keyed by its first slot, which does not depend on how events arrived.
+        """
+        keys = np.where(self.trained(nodes), nodes, -1 - self.history.first_slots(nodes))
+        signs = np.sign(keys[:, None] * self._hashes).astype(np.float32)
+        return self.tensor(signs * self.settings.signatures)
 
     def _messages(self, slots: np.ndarray, position: int) -> Tensor:
         """msg(s_i, s_j, e, φ(t − t_i)) for the node i at each slot."""
@@ -166,7 +182,10 @@ class TGN(MemoryModel):
         return self.target_input(embeddings)
 
     def decode(self, sources: Tensor, targets: Tensor) -> Tensor:
-        return self.output((sources + targets).relu_()).squeeze(-1)
+        scores = self.output((sources + targets).relu_()).squeeze(-1)
+        if self.settings.decoder == "mlp":
+            return scores
+        return scores.add(torch.linalg.vecdot(sources, targets), alpha=self.settings.dimensions**-0.5)
 
 
 class _GradientTo(torch.autograd.Function):
@@ -189,11 +208,12 @@ class _GradientTo(torch.autograd.Function):
 class LinkObjective(Objective):
     """Each batch first takes in the batch before it, so the updater learns and no event sees itself."""
 
+    anneals = True
     model: TGN
 
     def __init__(self, model: TGN, train_stop: int) -> None:
         super().__init__(model, train_stop)
-        self.negatives = self.targets(train_stop)
+        self.negatives = model.target_sampler(train_stop)
         self.batches = model.history.log.batches(model.settings.batch_size, 0, train_stop)
         self.steps = len(self.batches)
 

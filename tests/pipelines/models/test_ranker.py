@@ -6,6 +6,7 @@ from tests.support import events_of, example_events, with_columns
 from tidegraph.pipelines.clock import DAY, HOUR, SECOND, Clock
 from tidegraph.pipelines.events import Events
 from tidegraph.pipelines.graph import NegativeSampler
+from tidegraph.pipelines.models import MODELS
 from tidegraph.pipelines.models.ranker import Ranker, examples
 
 
@@ -103,3 +104,15 @@ def test_the_encoder_and_the_ranker_learn_from_different_events():
 def test_a_bad_encoder_is_refused(settings, message):
     with pytest.raises(tidegraph.SettingsError, match=message):
         tidegraph.fit(example_events(100), **settings)
+
+
+@pytest.mark.parametrize("encoder", [name for name in MODELS if name != "ranker"])
+def test_every_other_model_serves_as_the_encoder(encoder, tmp_path):
+    events = example_events(600, "directed")
+    model = tidegraph.fit(events[:500], encoder=encoder, encoder_settings={"epochs": 1}, epochs=1)
+    assert model.model.networks["next_event"].scale[-1] > 0  # the encoder's score varied in training
+    model.save(tmp_path)
+    loaded = tidegraph.load(tmp_path)
+    for each in (model, loaded):
+        each.observe(events[500:])
+    np.testing.assert_allclose(loaded.recommend()["score"], model.recommend()["score"], atol=1e-4)

@@ -20,8 +20,12 @@ class PlainTGN:
         self.model, self.settings, self.log = model, model.settings, model.history.log
         self.memory, self.cell, self.updated = {}, {}, {}
 
-    def s(self, node):
+    def own(self, node):
         return self.memory.get(node, torch.zeros(SIZE))
+
+    def s(self, node):
+        signature = self.model._signatures(np.array([node]))[0] if node in self.memory else 0
+        return self.own(node) + signature
 
     def link(self, event, role, ticks):
         kind = [float(self.log.kind[event] == code) for code in (1, 2)]
@@ -50,10 +54,10 @@ class PlainTGN:
             message = messages[-1] if self.settings.aggregator == "last" else messages.mean(0)
             if self.settings.updater == "lstm":
                 self.memory[i], self.cell[i] = self.model.updater(
-                    message, (self.s(i), self.cell.get(i, torch.zeros(SIZE)))
+                    message, (self.own(i), self.cell.get(i, torch.zeros(SIZE)))
                 )
             else:
-                self.memory[i] = self.model.updater(message, self.s(i))
+                self.memory[i] = self.model.updater(message, self.own(i))
             self.updated[i] = received[-1][0]
 
     def h(self, i, t, visible, depth):
@@ -97,9 +101,9 @@ class PlainTGN:
         else:
             t, visible = self.log.time[max(batch_start - 1, 0)], batch_start
         source, target = (self.h(node, t, visible, len(self.model.layers)) for node in self.log.ends[event])
-        return self.model.output((self.model.source_input(source) + self.model.target_input(target)).relu())[
-            0
-        ]
+        left, right = self.model.source_input(source), self.model.target_input(target)
+        product = 0 if self.settings.decoder == "mlp" else left @ right / SIZE**0.5
+        return self.model.output((left + right).relu())[0] + product
 
 
 def featured_events():
@@ -115,7 +119,7 @@ def featured_events():
     "settings",
     [
         {},
-        {"neighbours_at": "batch", "learn_time": True},
+        {"neighbours_at": "batch", "learn_time": True, "signatures": False, "decoder": "mlp"},
         {"layers": 2, "message": "mlp", "aggregator": "mean"},
         {"embedding": "sum", "layers": 2, "updater": "lstm", "neighbours_at": "batch"},
         {"embedding": "time", "updater": "rnn", "aggregator": "mean"},

@@ -1,4 +1,5 @@
-import numpy as np
+from copy import deepcopy
+
 import pytest
 import torch
 
@@ -24,11 +25,16 @@ def assert_same_weights(one, other):
 
 
 def test_training_stops_after_patience_and_keeps_the_best_epoch(monkeypatch):
-    scores = iter([0.5, 0.7, 0.6, 0.7, 0.5, 0.7])
-    monkeypatch.setattr(Objective, "validate", lambda *_: next(scores))
+    weights = []
+
+    def validate(objective, rng):
+        weights.append(deepcopy(objective.model))
+        return [0.5, 0.7, 0.6, 0.7][len(weights) - 1]
+
+    monkeypatch.setattr(Objective, "validate", validate)
     model, training = trained(epochs=10, patience=2)
     assert (len(training.epochs), training.best_epoch) == (4, 2)
-    assert_same_weights(model, trained(epochs=2)[0])
+    assert_same_weights(model, weights[1])
 
 
 def test_without_validation_every_epoch_runs():
@@ -41,7 +47,7 @@ def test_without_validation_every_epoch_runs():
 def test_test_events_do_not_reach_the_weights(name):
     events = example_events(400)
     table, stop = events.table, prepare(events).validation_stop
-    shuffled = table["target"].take(np.r_[:stop, len(table) - 1 : stop - 1 : -1])
+    shuffled = table["target"].take([*range(stop), *reversed(range(stop, len(table)))])
     other = type(events)(table.set_column(1, "target", shuffled), events.graph, events.clock)
     assert_same_weights(trained(name, epochs=2)[0], trained(name, events=other, epochs=2)[0])
 

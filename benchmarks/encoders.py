@@ -1,0 +1,37 @@
+"""What each encoder adds to the ranker on validation events, and what it costs. Test events are cut off first."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from time import process_time
+
+import tidegraph
+from benchmarks.logs import read_log
+from benchmarks.measure import print_table
+from benchmarks.protocols import quantile_stops, tgb_mrr
+from tidegraph.pipelines.models import MODELS
+
+ENCODER_EPOCHS = 5
+
+
+def rows(data: Path, name: str) -> Iterator[list[str]]:
+    events = read_log(data, name)
+    start, stop = quantile_stops(events)
+    for encoder in (None, *(model for model in MODELS if model != "ranker")):
+        settings = {"encoder": encoder, "encoder_settings": {"epochs": ENCODER_EPOCHS}} if encoder else {}
+        started = process_time()
+        model = tidegraph.fit(events[:stop], validation=1 - start / stop, horizon=0, **settings)
+        fitted = process_time()
+        mrr = tgb_mrr(model, start, 1000)
+        yield [
+            name,
+            encoder or "none",
+            f"{mrr:.3f}",
+            f"{fitted - started:.0f}",
+            f"{process_time() - fitted:.0f}",
+        ]
+
+
+def run(data: Path) -> None:
+    tidegraph.fit(read_log(data, "uci")[:1000], epochs=1)  # compiles the kernels
+    header = ["Log", "Encoder", "Validation MRR", "Fit, CPU s", "1,000 rankings, CPU s"]
+    print_table(header, (row for name in ("uci", "github") for row in rows(data, name)))
