@@ -1,1 +1,7 @@
-"""Prefect flows: the order of steps, and nothing else."""
+"""Prefect flows: the order of the steps. Call them like functions, or deploy them."""
+
+from .. import storage  # noqa: F401  (it sets the defaults that Prefect reads at import)
+from .comparison import compare
+from .nightly import run
+
+__all__ = ["compare", "run"]

@@ -3,6 +3,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.browser import browser, visit  # noqa: F401
 
+pytest_plugins = ["tests.services"]
+
 settings.register_profile(
     "quick",
     max_examples=25,

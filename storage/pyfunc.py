@@ -1,0 +1,135 @@
+"""A package is a recommender and its clusters as an MLflow model, with no pickle in it."""
+
+import re
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from importlib.metadata import requires, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+from warnings import catch_warnings
+
+import pyarrow as pa
+
+from ..pipelines.clustering import Clustering
+from ..pipelines.errors import InputError, TidegraphError
+from ..pipelines.graph.vocabulary import SOURCE, TARGET, UNKNOWN
+from ..pipelines.serving import Recommender, load
+from ..pipelines.settings import refuse_unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CONTENT, RECOMMENDER, CLUSTERING = "content", "recommender", "clustering"
+TASKS = ("recommend", "score", "embed", "cluster")
+INPUTS = ("source", "target", "node")
+# Empty text stands for the default, since MLflow's parameters cannot be null.
+PARAMETERS = {"task": "", "k": 10, "time": "", "horizon": "", "reasons": False, "side": ""}
+PARAMETER_TYPES = {str: "string", int: "long", bool: "boolean"}
+
+
+class Package:
+    def __init__(self, folder: Path) -> None:
+        self.content = folder / "data" / CONTENT
+
+    @cached_property
+    def recommender(self) -> Recommender:
+        return load(self.content / RECOMMENDER)
+
+    @cached_property
+    def clustering(self) -> Clustering | None:
+        folder = self.content / CLUSTERING
+        return Clustering.load(folder) if folder.exists() else None
+
+    def holds(self, node: str, side: str) -> bool:
+        nodes = self.recommender.model.history.nodes
+        return nodes.encode([node], TARGET if side == "target" else SOURCE)[0] != UNKNOWN
+
+    def predict(self, model_input: "pd.DataFrame", params: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+        from mlflow.exceptions import MlflowException
+
+        given = {
+            name: None if value == "" else value for name, value in (PARAMETERS | dict(params or {})).items()
+        }
+        try:
+            return self._answer(model_input, **given).to_pandas()
+        except TidegraphError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+
+    def _answer(
+        self,
+        rows: "pd.DataFrame",
+        task: str | None,
+        k: int,
+        time: Any,
+        horizon: Any,
+        reasons: bool,
+        side: Any,
+    ) -> pa.Table:
+        task = task or ("score" if "target" in rows else "recommend")
+        refuse_unknown("task", [task], TASKS)
+        if task == "recommend":
+            return self.recommender.recommend(_ids(rows, "source"), k, time, horizon, reasons=reasons)
+        if task == "score":
+            pairs = {end: pa.array(_ids(rows, end), pa.string()) for end in ("source", "target")}
+            return pa.table(pairs | {"score": self.recommender.score(*pairs.values(), time)})
+        nodes = _ids(rows, "source" if "source" in rows and "node" not in rows else "node")
+        if task == "embed":
+            return self.recommender.embed(nodes, time)
+        if self.clustering is None:
+            raise InputError("This version has no clusters. Publish one from a run with clustering=true.")
+        return self.clustering.lookup(nodes, side)
+
+
+def _ids(rows: "pd.DataFrame", column: str) -> list[str]:
+    if column not in rows or rows[column].isna().any():
+        raise InputError(f"This task needs an id in the column {column!r} of every row.")
+    ids = rows[column].tolist()
+    if not all(isinstance(name, str | int) for name in ids):
+        raise InputError(f"The column {column!r} holds something other than ids. Give each id as text.")
+    return [str(name) for name in ids]
+
+
+def save_package(folder: Path, recommender: Recommender, clustering: Clustering | None) -> None:
+    from mlflow.models import ModelSignature
+    from mlflow.pyfunc import save_model
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+
+    signature = ModelSignature(
+        inputs=Schema([ColSpec("string", name, required=False) for name in INPUTS]),
+        params=ParamSchema(
+            [ParamSpec(name, PARAMETER_TYPES[type(value)], value) for name, value in PARAMETERS.items()]
+        ),
+    )
+    shutil.rmtree(folder, ignore_errors=True)
+    # MLflow asks for an input example, which it would load the model once more to try.
+    with (
+        TemporaryDirectory(dir=folder.parent) as scratch,
+        catch_warnings(action="ignore", category=UserWarning),
+    ):
+        content = Path(scratch, CONTENT)
+        recommender.score("", "")  # brings the state up to the newest event, so that loading need not
+        recommender.save(content / RECOMMENDER)
+        if clustering:
+            clustering.save(content / CLUSTERING)
+        save_model(
+            folder,
+            loader_module=__name__,
+            data_path=str(content),
+            signature=signature,
+            pip_requirements=_pins(),
+        )
+
+
+def _pins() -> list[str]:
+    needed = [re.split(r"[^\w.-]", line)[0] for line in requires("tidegraph") or () if ";" not in line]
+    # A local label, as in torch's +cpu, names a build that no index offers.
+    return [f"{name}=={version(name).partition('+')[0]}" for name in ("tidegraph", *needed)]
+
+
+def _load_pyfunc(path: str) -> Package:
+    """MLflow calls this by name. All is read now, because the folder may be deleted while the model lives."""
+    package = Package(Path(path).parents[1])
+    _ = package.recommender, package.clustering
+    return package

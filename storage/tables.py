@@ -1,0 +1,98 @@
+"""The published Parquet tables. Columns may be added, but dashboards rely on those that are here."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..pipelines.clock import Clock
+from ..pipelines.duck import literal
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+    from .releases import Entry
+
+TEXT, COUNT, FLAG, MOMENT = pa.string(), pa.int64(), pa.bool_(), pa.timestamp("us", "UTC")
+STAMP = {"run_id": TEXT, "version": COUNT, "as_of": MOMENT}
+COLUMNS = {
+    "recommendations": {
+        "source": TEXT,
+        "rank": pa.int32(),
+        "target": TEXT,
+        "score": pa.float32(),
+        "reason": TEXT,
+        **STAMP,
+    },
+    "clusters": {"node": TEXT, "side": TEXT, "cluster": pa.int32(), "confidence": pa.float32(), **STAMP},
+    "embeddings": {"node": TEXT, "side": TEXT, "embedding": pa.list_(pa.float32()), **STAMP},
+    "metrics": {**STAMP, "scorer": TEXT, "metric": TEXT, "value": pa.float64()},
+    "runs": {
+        **STAMP,
+        "published_at": MOMENT,
+        "action": TEXT,
+        "model": TEXT,
+        "promoted": FLAG,
+        "champion": COUNT,
+        "champion_model": TEXT,
+        "weights_of": COUNT,
+        "pinned": FLAG,
+        "reason": TEXT,
+        "events": COUNT,
+        "nodes": COUNT,
+        "added": COUNT,
+    },
+}
+
+
+def write_tables(folder: Path, answers: Mapping[str, pa.Table], entries: "list[Entry]", clock: Clock) -> None:
+    """`answers` are the champion's tables, by name; `entries` make `runs` and `metrics`."""
+    runs = [entry.model_dump() | {"as_of": _as_of(entry.as_of, clock)} for entry in entries]
+    metrics = [
+        run | {"scorer": scorer, "metric": metric, "value": value}
+        for run in runs
+        for scorer, values in run["scores"].items()
+        for metric, value in values.items()
+    ]
+    stamp = runs[-1] | {"version": entries[-1].champion}
+    for name in COLUMNS:
+        schema = _schema(name, clock.calendar)
+        if name in answers:
+            table = _stamped(answers[name], stamp, schema)
+        else:
+            table = pa.Table.from_pylist({"runs": runs, "metrics": metrics}.get(name, []), schema)
+        pq.write_table(table, table_path(folder, name), row_group_size=100_000)
+
+
+def table_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.parquet"
+
+
+def attach(connection: "DuckDBPyConnection", folder: Path) -> None:
+    """A view of each table; before the first release they are empty."""
+    for name in COLUMNS:
+        if (path := table_path(folder, name)).exists():
+            pattern = "".join(f"[{sign}]" if sign in "*?[" else sign for sign in str(path))
+            connection.execute(
+                f"CREATE VIEW {name} AS FROM read_parquet({literal(pattern)}, hive_partitioning = false)"
+            )
+        else:
+            connection.from_arrow(_schema(name, True).empty_table()).create(name)
+
+
+def _schema(name: str, calendar: bool) -> pa.Schema:
+    return pa.schema(COLUMNS[name] | {"as_of": MOMENT if calendar else pa.float64()})
+
+
+def _as_of(ticks: int, clock: Clock) -> float:
+    return ticks // 1000 if clock.calendar else ticks / clock.unit
+
+
+def _stamped(table: pa.Table, stamp: Mapping[str, Any], schema: pa.Schema) -> pa.Table:
+    for name in STAMP:
+        table = table.append_column(
+            name, pa.repeat(pa.scalar(stamp[name], schema.field(name).type), len(table))
+        )
+    return table.select(schema.names).cast(schema)

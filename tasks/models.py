@@ -1,0 +1,131 @@
+"""Train, evaluate, cluster and monitor, logging each to the MLflow run."""
+
+import sys
+from dataclasses import asdict
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from ..pipelines.clustering import cluster_events
+from ..pipelines.evaluation.evaluate import evaluate_from
+from ..pipelines.graph import Dataset
+from ..pipelines.ingest import redact, select
+from ..pipelines.promotion import can_start_from, drift, judged_horizon, live_scores
+from ..pipelines.ranking import Eligibility, Policy
+from ..pipelines.reports import write_artifacts
+from ..pipelines.serving import Recommender, fit_prepared, load
+from ..storage.pyfunc import Package
+from ..storage.reports import CLUSTER_ARTIFACTS
+from ..storage.tables import table_path
+from .data import digest
+from .job import Job
+from .step import say, step
+
+Scores = dict[str, dict[str, float]]  # by scorer, then by metric
+
+
+@step
+def train(job: Job, run_id: str) -> None:
+    """A run that was cut short goes on from its last epoch, if data and settings are still the same."""
+    name, dataset = job.plan.run.model, Dataset.load(job.dataset)
+    champion = _warm_start(job, dataset)
+    checkpoint = job.workspace.checkpoints / f"{digest(job)}.safetensors"
+    start = (
+        " from its last finished epoch"
+        if checkpoint.exists()
+        else " from the champion's weights" * bool(champion)
+    )
+    say(f"Training {name} on {dataset.train_stop:,} events{start}.")
+    recommender = fit_prepared(
+        dataset,
+        name,
+        job.settings,
+        progress=sys.stderr.isatty(),
+        checkpoint=checkpoint,
+        start_from=champion.model.state_dict() if champion else None,
+    )
+    recommender.save(job.candidate)
+    job.tracker.log_settings(run_id, run_settings(job) | {"warm_started": bool(champion)})
+    job.tracker.log_metrics(run_id, *map(asdict, recommender.training.epochs))
+    write_artifacts(job.artifacts, training=asdict(recommender.training))
+
+
+@step
+def evaluate(job: Job, run_id: str) -> Scores:
+    candidate, stop = load_candidate(job), Dataset.load(job.dataset).validation_stop
+    say(f"Evaluating on the last {len(candidate.model.history) - stop:,} events.")
+    evaluation = evaluate_from(candidate.model, candidate.eligibility, stop, job.plan.run.sample)
+    write_artifacts(job.artifacts, evaluation=evaluation.summary())
+    return logged(job, run_id, {"model": evaluation.metrics, **evaluation.baselines})
+
+
+@step
+def cluster(job: Job, run_id: str) -> Scores:
+    if not job.plan.run.clustering:
+        return {}
+    say("Clustering.")
+    clustering = cluster_events(
+        select(job.workspace.store.read(), job.settings.where, job.settings.goal),
+        job.plan.clusters,
+        seed=job.settings.seed,
+        device=job.settings.device,
+        fitted=load_candidate(job),
+        previous=job.previous and Package(job.previous.package).clustering,
+        progress=sys.stderr.isatty(),
+    )
+    clustering.save(job.clusters)
+    job.tracker.client.log_artifacts(run_id, str(job.clusters), CLUSTER_ARTIFACTS)
+    return logged(job, run_id, {"clusters": clustering.metrics})
+
+
+@step
+def monitor(job: Job, run_id: str, churn: float | None) -> Scores:
+    """The last published lists against what has happened since."""
+    if job.previous is None:
+        return {}
+    dataset, as_of = Dataset.load(job.dataset), job.previous.latest.as_of
+    policy = Policy(Eligibility.read(job.settings), dataset.history, dataset.schema.undirected)
+    published = pq.ParquetFile(table_path(job.previous.folder, "recommendations")).read(
+        ["source", "rank", "target"]
+    )
+    measures = live_scores(published, as_of, judged_horizon(job.settings, dataset.schema), policy)
+    measures |= drift(dataset.history, as_of) | ({} if churn is None else {"cluster_churn": churn})
+    write_artifacts(job.artifacts, monitoring=measures)
+    return logged(job, run_id, {"monitor": measures})
+
+
+def load_candidate(job: Job) -> Recommender:
+    return load(job.candidate, job.settings.device)
+
+
+def run_settings(job: Job) -> dict[str, Any]:
+    store = job.workspace.store
+    parts = [store.mapping(), job.plan.run, job.plan.clusters, job.settings]
+    settings = {name: value for part in parts if part for name, value in part.model_dump(mode="json").items()}
+    return {
+        name: redact(value) if isinstance(value, str) else value
+        for name, value in settings.items()
+        if value is not None
+    } | {"fingerprint": store.fingerprint()}
+
+
+def logged(job: Job, run_id: str, scores: Scores) -> Scores:
+    """The model's metrics go to MLflow by their own names, and the others as `scorer/metric`."""
+    named = {
+        metric if scorer == "model" else f"{scorer}/{metric}": value
+        for scorer, values in scores.items()
+        for metric, value in values.items()
+    }
+    job.tracker.log_metrics(run_id, named)
+    return scores
+
+
+def _warm_start(job: Job, dataset: Dataset) -> Recommender | None:
+    if (
+        not job.plan.run.warm_start
+        or not job.previous
+        or job.previous.latest.champion_model != job.plan.run.model
+    ):
+        return None
+    champion = Package(job.previous.package).recommender
+    return champion if can_start_from(champion, job.plan.run.model, job.settings, dataset) else None

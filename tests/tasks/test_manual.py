@@ -1,0 +1,49 @@
+import re
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.services import contents, rows
+from tidegraph.storage.registry import Registry
+from tidegraph.storage.tracking import Tracker
+
+
+def files_that_hold(folder, text):
+    def readable(path, content):
+        return str(pq.ParquetFile(path).read().to_pydict()).encode() if path.suffix == ".parquet" else content
+
+    whole = re.compile(re.escape(text).encode() + rb"(?!\d)")
+    return [path for path, content in contents(folder).items() if whole.search(readable(path, content))]
+
+
+@pytest.mark.parametrize("side", ["source", "target"])
+def test_a_forgotten_node_is_gone_from_every_file_and_stays_out(workspace, first_run, cli, side):
+    place = ["--workspace", workspace.path, "--json"]
+    query = (
+        f"SELECT {side}, count(*) FROM events WHERE {side} LIKE '%-%' GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 1"
+    )
+    [(node, count)] = rows(workspace, query)
+
+    result = cli("forget", node, *place)
+    assert (result["side"], result["events"], result["champion"], result["older_versions"]) == (
+        side,
+        count,
+        2,
+        [1],
+    )
+    assert {path.relative_to(workspace.path).parts[0] for path in files_that_hold(workspace.path, node)} == {
+        "mlflow"
+    }
+
+    cli("promote", 1, *place)
+    assert not files_that_hold(workspace.releases, node)  # a rollback does not bring it back
+
+    assert cli("forget", node, "--delete-versions", *place)["older_versions"] == [1]
+    assert set(Registry(Tracker(workspace)).versions()) == {2, 3}
+    assert cli("ingest", shutil.copy(first_run.log, "again.csv"), *place)["added"] == 0
+    assert not files_that_hold(workspace.path, node)
+
+
+def test_an_unknown_version_is_refused(workspace, cli):
+    assert "no version 9. Its versions are: 1" in cli("promote", 9, "--workspace", workspace.path, code=2)

@@ -1,0 +1,81 @@
+"""Commands about raw logs. They start no server."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..pipelines.errors import InputError
+from .options import CONFIG, LOG_FLAGS, Logs, Request, with_request
+
+
+@with_request(LOG_FLAGS)
+def ingest(
+    request: Request,
+    logs: Logs = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace the stored events in the time range of these logs.")
+    ] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the last ingest.")] = False,
+) -> None:
+    """Only ingest and validate."""
+    from ..tasks.job import Job
+
+    if undo and (logs or replace):
+        raise InputError("--undo takes back the last ingest. Give it no log, and no --replace.")
+    if not undo and not request.logs(logs):
+        raise InputError("Name a log to ingest: tidegraph ingest LOG.")
+    job = Job(request.workspace, [] if undo else request.logs(logs), request.settings)
+    job.plan.refuse_unknown()
+    store = job.workspace.store
+    with job.workspace.writing():
+        if undo:
+            result = store.undo()
+        else:
+            staged = store.validate(store.stage(job.logs, job.plan.log, job.staged, replace))
+            job.workspace.establish()
+            result = store.commit(staged)
+    request.show(result.counts(), str(result))
+
+
+@with_request(LOG_FLAGS, as_json=False)
+def init(
+    request: Request,
+    logs: Annotated[list[str], typer.Argument(metavar="LOG", help="Files, folders, globs or URLs.")],
+    output: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = CONFIG,
+) -> None:
+    """Write a commented tidegraph.toml for a log."""
+    from ..pipelines.ingest import config_text
+    from ..tasks.settings import Plan
+
+    if output.exists():
+        raise InputError(f"{output} exists already. Edit it, or delete it and try again.")
+    plan = Plan.parse(request.settings)
+    plan.refuse_unknown()
+    if output.resolve().parent != Path.cwd():  # paths in a config file count from that file
+        logs = [log if "://" in log else str(Path(log).absolute()) for log in logs]
+    text = config_text(logs, plan.log)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(text, "utf-8")
+    print(f"Wrote {output}. Check it, then: tidegraph run{'' if output == CONFIG else f' --config {output}'}")
+
+
+def example(
+    path: Annotated[Path, typer.Argument(help="The CSV file to write.")] = Path("example.csv"),
+    events: Annotated[int, typer.Option(min=100, max=100_000_000, help="How many events.")] = 8000,
+    seed: Annotated[int, typer.Option(min=0, help="The random seed.")] = 0,
+) -> None:
+    """Write a synthetic log to try things on."""
+    import pyarrow as pa
+    from pyarrow.csv import write_csv
+
+    from ..pipelines.example import example_log
+
+    sink = pa.BufferOutputStream()
+    write_csv(example_log(events, seed), sink)
+    text = sink.getvalue().to_pybytes()
+    if path.exists() and (path.is_dir() or path.read_bytes() != text):
+        raise InputError(f"{path} exists and holds something else. Name another file, or delete it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text)
+    print(f"Wrote {events:,} synthetic events to {path}. Next: tidegraph run {path}")

@@ -1,0 +1,174 @@
+"""Commands that train, or change what is served."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..pipelines.errors import InputError
+from .options import LOG_FLAGS, RUN_FLAGS, TASK_FLAGS, Logs, Request, assignments, value_of, with_request
+from .output import table
+
+HEADLINES = {"mrr": "MRR", "hits_at_10": "Hits@10", "ndcg_at_10": "NDCG@10"}
+
+
+@with_request(LOG_FLAGS, TASK_FLAGS, RUN_FLAGS)
+def run(request: Request, logs: Logs = None) -> None:
+    """Ingest, train, evaluate, cluster, register, publish and report."""
+    from .. import flows
+
+    result = flows.run(request.logs(logs), request.workspace.path, request.settings)
+    scorers = {result["model"]: result["metrics"], **result["baselines"]}
+    rows = [[name, *map(metrics.get, HEADLINES)] for name, metrics in scorers.items()]
+    lines = {
+        "Champion": f"{result['name']} version {result['champion']}",
+        "Report": result["report"],
+        "Clusters": result["cluster_report"],
+        "Tables": result["tables"],
+    }
+    facts = "\n".join(f"{name:<10}{text}" for name, text in lines.items() if text)
+    request.show(result, f"\n{table(['', *HEADLINES.values()], rows)}\n\n{facts}")
+
+
+@with_request(LOG_FLAGS, TASK_FLAGS)
+def compare(
+    request: Request,
+    logs: Logs = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--models", "--model", metavar="NAMES", help="Separated by commas, or repeated.  [default: all]"
+        ),
+    ] = None,
+    grid: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B", help="Values of a setting to try. Repeatable.")
+    ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="MEASURE", help="What wins on validation: ndcg_at_10 (the default) or mrr."),
+    ] = None,
+) -> None:
+    """Several models or settings on one split: a leaderboard."""
+    from .. import flows
+
+    names = [name.strip() for listed in models or () for name in listed.split(",")]
+    values = {
+        name: value_of(text) if text.startswith("[") else [value_of(each.strip()) for each in text.split(",")]
+        for name, text in assignments(grid or (), "--grid").items()
+    }
+    result = flows.compare(request.logs(logs), request.workspace.path, request.settings, names, values, by)
+    request.show(
+        result,
+        f"\n{_leaderboard(result)}\n\nWinner    {result['winner']}, registered as version {result['version']}. "
+        f"To serve it: tidegraph promote {result['version']}\nReport    {result['report']}",
+    )
+
+
+def _leaderboard(result: dict[str, Any]) -> str:
+    rows = [
+        [trial["label"], "failed", *[None] * (len(HEADLINES) + 2)]
+        if trial["error"]
+        else [
+            trial["label"],
+            trial["validation"],
+            *map(trial["metrics"].get, HEADLINES),
+            f"{trial['seconds']:.1f}",
+            round(trial["peak_mb"]),
+        ]
+        for trial in sorted(result["trials"], key=lambda trial: -trial.get("validation", -1))
+    ]
+    rows += [[name, None, *map(own.get, HEADLINES), None, None] for name, own in result["baselines"].items()]
+    return table(["", "Validation", *HEADLINES.values(), "Seconds", "MB"], rows)
+
+
+@with_request(LOG_FLAGS, TASK_FLAGS, RUN_FLAGS, as_json=False)
+def schedule(
+    request: Request,
+    logs: Logs = None,
+    cron: Annotated[str | None, typer.Option(metavar="WHEN", help='Such as "0 2 * * *".')] = None,
+    every: Annotated[str | None, typer.Option(metavar="LENGTH", help="Such as 6h or 1d.")] = None,
+    zone: Annotated[str, typer.Option(metavar="NAME", help="The time zone of --cron.")] = "UTC",
+    port: Annotated[
+        int, typer.Option(help="Of the local Prefect server.  [default: any]", show_default=False)
+    ] = 0,
+) -> None:
+    """Run on a schedule, until stopped."""
+    from ..flows.schedule import serve_on, timetable
+
+    serve_on(
+        timetable(cron, every, zone), request.logs(logs), str(request.workspace.path), request.settings, port
+    )
+
+
+@with_request()
+def report(
+    request: Request,
+    run: Annotated[str | None, typer.Argument(help="An MLflow run id.  [default: the last run]")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the pages.")] = None,
+) -> None:
+    """Rebuild the reports from a run's MLflow artifacts alone."""
+    from ..storage.releases import require_release
+    from ..storage.reports import render_reports
+    from ..storage.tracking import connect
+
+    workspace = request.workspace
+    if run is None:
+        release = require_release(workspace)
+        run = (release.last_run or release.latest).run_id
+    if not run.isalnum():
+        raise InputError(f"{run!r} is not a run id. `tidegraph sql 'FROM runs'` lists them.")
+    folder = output or (workspace.reports / run if workspace.exists() else Path(f"report-{run}"))
+    pages = [str(page.absolute()) for page in render_reports(connect(workspace), run, folder)]
+    if not pages:
+        raise InputError(
+            f"The run {run} has no report: it did not finish one, or its artifacts have been deleted."
+        )
+    request.show({"run_id": run, "report": pages[0], "pages": pages}, "\n".join(pages))
+
+
+@with_request()
+def promote(
+    request: Request,
+    version: int,
+    pin: Annotated[bool, typer.Option("--pin", help="Keep these weights until the next promote.")] = False,
+) -> None:
+    """Make a version the champion, or roll back to it."""
+    from ..tasks import manual
+
+    entry = manual.promote(request.workspace, version, pin)
+    fresh = f" Its weights are served as version {entry.champion}, which has observed the newest events."
+    request.show(
+        entry.model_dump(mode="json", include={"champion", "weights_of", "pinned", "model", "run_id"}),
+        entry.reason + fresh * (entry.champion != version),
+    )
+
+
+@with_request()
+def forget(
+    request: Request,
+    node: Annotated[str, typer.Argument(metavar="ID")],
+    side: Annotated[str | None, typer.Option(help="In a bipartite log: source or target.")] = None,
+    delete_versions: Annotated[
+        bool,
+        typer.Option(
+            "--delete-versions", help="Also delete the older versions that hold it, and their reports."
+        ),
+    ] = False,
+) -> None:
+    """Erase a node, and keep it out of later ingests."""
+    from ..tasks import manual
+
+    result = manual.forget(request.workspace, node, side, delete_versions)
+    lines = [
+        f"Erased the {result.side} {node!r}: {result.events:,} events and {result.rejected:,} rejected rows."
+    ]
+    if result.champion:
+        lines.append(f"The champion, version {result.champion}, and the published tables are without it.")
+    if older := ", ".join(map(str, result.older_versions)):
+        lines.append(
+            f"Deleted the older versions that held it: {older}."
+            if delete_versions
+            else f"These older versions still hold it: {older}. Repeat with --delete-versions to delete them."
+        )
+    request.show(asdict(result), "\n".join(lines))
