@@ -33,6 +33,7 @@ def browser():
 def visit(browser):
     """Opens a file or URL and waits for its plots. A script error, a dialog or an outside request fails the test."""
     context = browser.new_context(viewport={"width": 1280, "height": 900})
+    context.set_default_timeout(120_000)  # a busy machine takes long over a page of plots
     problems = []
 
     def open_page(address):

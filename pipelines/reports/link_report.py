@@ -12,6 +12,7 @@ from .verdict import verdict
 from .wording import counted, duration, label, moment
 
 OPTIONAL = ("profile", "training", "ingests", "gate", "monitoring")
+MOST_LISTED = 6
 
 
 def write_report(folder: Path, path: Path) -> Path:
@@ -39,7 +40,10 @@ def _fact(name: str, value: Any) -> Any:
         return duration(value)
     if name == "created":
         return f"{moment(value)} UTC"
-    return ", ".join(map(str, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        others = f" and {len(value) - MOST_LISTED:,} more" if len(value) > MOST_LISTED else ""
+        return ", ".join(map(str, value[:MOST_LISTED])) + others or None
+    return value
 
 
 def _setting(name: str, value: Any) -> str:

@@ -21,7 +21,6 @@ CALENDAR_WIDTHS = (
     60 * SECOND,
     600 * SECOND,
     HOUR,
-    6 * HOUR,
     *(days * DAY for days in (1, 7, 28, 364)),
 )
 ROUND_WIDTHS = tuple(digit * 10**power for power in range(19) for digit in (1, 2, 5))

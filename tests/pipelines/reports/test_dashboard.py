@@ -103,7 +103,7 @@ def test_the_overview_shows_quality_champions_and_links(visit, site):
     page = visit(str(site.base_url))
     lines = page.locator(".plot").first.evaluate("plot => plot.data.map(line => [line.name, line.x, line.y])")
     assert lines == [["Model", [1, 2, 4], [0.3, 0.1, 0.4]], ["Latest partner", [1, 2, 4], [0.2] * 3]]
-    assert "Champion, pinned\nranker, version 5" in page.inner_text(".tiles")
+    assert "Champion: ranker, pinned\nVersion 5" in page.inner_text(".tiles")
     assert column(page, "#champions", 2) == ["Version 1", "Version 4", "Version 1"]
     assert column(page, "#champions", 5) == ["Reason <5>.", "Reason <4>.", "Reason <1>."]
     assert column(page, "#runs", 4) == ["promote", "promoted", "not promoted", "promoted"]
