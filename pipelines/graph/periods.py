@@ -31,7 +31,10 @@ class Periods:
                 f"period={period!r} needs calendar times, but this log counts in its own unit. "
                 "Give a number in that unit, or name the unit with --time-unit."
             )
-        length = int(match[1]) if match else clock.duration(period)
+        try:
+            length = int(match[1]) if match else clock.duration(period)
+        except SettingsError as error:
+            raise SettingsError(f"{error} A period may also follow the calendar: 1d, 1w or 1mo.") from None
         if not 0 < length < 2**63:
             raise SettingsError(f"period={period!r} is out of range. Give a length such as 1d, 1w or 1mo.")
         return cls(length, CALENDAR_UNITS[match[2]] if match else "ticks", clock.zone)

@@ -30,6 +30,7 @@ class RecurrentModel(MemoryModel):
         self.start = nn.Parameter(torch.rand(size))
         self.node_input = nn.Linear(schema.node_scaler.width, size) if schema.node_scaler.width else None
         self.context_size = 1 + schema.event_scaler.width + len(schema.kinds)
+        self.memory_size = size
 
     @abstractmethod
     def squash(self, values: Tensor) -> Tensor:
@@ -37,10 +38,14 @@ class RecurrentModel(MemoryModel):
 
     @abstractmethod
     def advance(self, events: np.ndarray) -> Tensor:
-        """[events, 2, d]: both ends after each event, from the stored state."""
+        """[events, 2, memory_size]: both ends' memory after each event, from the stored state."""
+
+    def readout(self, memory: Tensor) -> Tensor:
+        """The embedding that a memory stands for."""
+        return memory
 
     def blank_state(self, nodes: int) -> dict[str, Tensor]:
-        return {"embedding": torch.zeros(nodes, len(self.start), device=self.device)}
+        return {"memory": torch.zeros(nodes, self.memory_size, device=self.device)}
 
     def reset(self) -> None:
         super().reset()
@@ -50,7 +55,7 @@ class RecurrentModel(MemoryModel):
         self.static.erase(node)
 
     def run_pending(self, stop: int) -> Tensor:
-        """[slots, d]: embeddings after each event from the state's position to `stop`, kept for `read`."""
+        """[slots, memory_size]: memories after each event from the state's position to `stop`, kept for `read`."""
         results = self.advance(np.arange(self.position, stop)).flatten(0, 1)
         self._pending = self.position, results
         return results
@@ -66,30 +71,31 @@ class RecurrentModel(MemoryModel):
             results, rows = torch.cat([self.advance(part) for part in parts]), 2 * rows + slots % 2
         else:
             rows = slots - 2 * start
-        latest = results.detach().view(-1, len(self.start)).index_select(0, self.tensor(rows))
-        self.state["embedding"].index_copy_(0, self.tensor(nodes.astype(np.int64)), latest)
+        latest = results.detach().view(-1, self.memory_size).index_select(0, self.tensor(rows))
+        self.state["memory"].index_copy_(0, self.tensor(nodes.astype(np.int64)), latest)
 
     def stored(self, nodes: np.ndarray) -> Tensor:
-        """Embeddings at the state's position. A node without an event has the learned start."""
-        start: Tensor = self.start
-        if self.node_input:
-            start = start + self.node_input(self.tensor(self.history.node_features[nodes]))
-        known = self.tensor(self.history.is_known(nodes, self.position)).unsqueeze(1)
-        return torch.where(
-            known, self.state["embedding"].index_select(0, self.tensor(nodes)), self.squash(start)
-        )
+        """Embeddings at the state's position."""
+        memory = self.state["memory"].index_select(0, self.tensor(nodes))
+        return self._embedding(memory, nodes, self.history.is_known(nodes, self.position))
 
     def read(self, nodes: np.ndarray, last_slots: np.ndarray) -> Tensor:
         """Each node's embedding after the event at its slot, or before any event for -1."""
+        memory = self.state["memory"].index_select(0, self.tensor(nodes))
         places = last_slots - 2 * self.position
-        rows = np.flatnonzero(places >= 0)
-        if not len(rows):
-            return self.stored(nodes)
-        results = self._pending_until(int(last_slots.max()) // 2 + 1)
-        if results is None:
-            results = self.run_pending(min(self.position + self.settings.batch_size, len(self.history)))
-        newer = results.index_select(0, self.tensor(places[rows]))
-        return self.stored(nodes).index_copy_(0, self.tensor(rows), newer)
+        if len(rows := np.flatnonzero(places >= 0)):
+            results = self._pending_until(int(last_slots.max()) // 2 + 1)
+            if results is None:
+                results = self.run_pending(min(self.position + self.settings.batch_size, len(self.history)))
+            memory.index_copy_(0, self.tensor(rows), results.index_select(0, self.tensor(places[rows])))
+        return self._embedding(memory, nodes, last_slots >= 0)
+
+    def _embedding(self, memory: Tensor, nodes: np.ndarray, known: np.ndarray) -> Tensor:
+        """A node without an event has the learned start."""
+        start: Tensor = self.start
+        if self.node_input:
+            start = start + self.node_input(self.tensor(self.history.node_features[nodes]))
+        return torch.where(self.tensor(known).unsqueeze(1), self.readout(memory), self.squash(start))
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         return self.read(nodes, self.last_slots(nodes, times))

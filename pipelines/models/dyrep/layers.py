@@ -21,8 +21,9 @@ class Update(nn.Module):
         absent = torch.where(present, 0.0, -1e9).unsqueeze(2)
         return torch.addcmul(absent, q, messages).max(1).values.sigmoid()  # σ rises, so it can follow the max
 
-    def forward(self, others_neighbourhood: Tensor, own: Tensor, context: Tensor) -> Tensor:
-        return self.weights(torch.cat([others_neighbourhood, own, context], -1)).sigmoid()
+    def forward(self, inputs: Tensor) -> Tensor:
+        """From [h_u ‖ z_v ‖ Δ_v]."""
+        return self.weights(inputs).sigmoid()
 
 
 class Intensity(nn.Module):
@@ -40,21 +41,14 @@ class Intensity(nn.Module):
         mask[:-1, :-1] = bilinear
         self.mask = nn.Buffer(mask, persistent=False)
 
-    def queries(self, sources: Tensor) -> Tensor:
-        """[..., kinds, d + 1]: all the work on a source alone."""
-        form = (self.form + self.form.mT) / 2 if self.symmetric else self.form
+    def queries(self, embeddings: Tensor, as_targets: bool = False) -> Tensor:
+        """[nodes, kinds, d + 1]: all the work on one end alone, however many others it meets."""
+        form = (self.form + self.form.mT) / 2 if self.symmetric else self.form.mT if as_targets else self.form
         stacked = (form * self.mask).transpose(0, 1).flatten(1)
-        return (self.keys(sources) @ stacked).unflatten(-1, (len(KINDS), -1))
+        return torch.addmm(stacked[-1], embeddings, stacked[:-1]).unflatten(1, (len(KINDS), -1))
 
-    @staticmethod
-    def keys(targets: Tensor) -> Tensor:
-        return F.pad(targets, (0, 1), value=1.0)
-
-    def rates(self, g: Tensor) -> Tensor:
-        """λ from g, with kinds along the last axis. The floor keeps its logarithm finite."""
-        psi = self.log_psi.exp()
-        return psi * F.softplus(g / psi) + 1e-30
-
-    def forward(self, sources: Tensor, targets: Tensor) -> Tensor:
-        """[..., kinds] for embeddings [..., d] that broadcast."""
-        return self.rates((self.queries(sources) * self.keys(targets).unsqueeze(-2)).sum(-1))
+    def forward(self, queries: Tensor, others: Tensor) -> Tensor:
+        """λ [Q, kinds, C] with the other ends [Q or 1, C, d]. The floor keeps its logarithm finite."""
+        weights, bias = queries.split([others.shape[2], 1], 2)
+        psi = self.log_psi.exp().unsqueeze(1)
+        return psi * F.softplus((torch.einsum("qkd,qcd->qkc", weights, others) + bias) / psi) + 1e-20

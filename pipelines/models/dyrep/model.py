@@ -1,4 +1,4 @@
-"""DyRep's updates, its two tasks (who, and when), and how it trains."""
+"""DyRep's updates, and its two tasks: who, and when."""
 
 from collections.abc import Mapping
 
@@ -8,13 +8,15 @@ from torch import Tensor, nn
 
 from ...clock import HOUR
 from ...errors import SettingsError
-from ...graph import UNKNOWN, NegativeSampler, Schema
+from ...graph import UNKNOWN, Schema
 from ..base import Objective
 from ..lookups import Lookup
-from ..recurrent import RecurrentModel, StreamObjective
+from ..recurrent import EVENTS_AT_ONCE, RecurrentModel
 from .associations import FirstEvents, apply_events, initial_rows
 from .layers import ASSOCIATION, COMMUNICATION, KINDS, Intensity, Update
+from .objective import SurvivalObjective
 from .settings import DyRepSettings
+from .timing import PACE_TERMS, predicted_waits, recent_gaps
 
 RIVALS = 64  # a side: the fixed sample of nodes over which a predicted wait sums the intensities
 WAITS_AT_ONCE = 128
@@ -28,15 +30,19 @@ class DyRep(RecurrentModel):
     settings: DyRepSettings
 
     def __init__(self, settings: DyRepSettings, schema: Schema) -> None:
+        # A table of associations is not kept: it may be a live query, and it would outlast `forget`.
+        settings = settings.model_copy(update=settings.model_dump(include={"associations"}))
         super().__init__(settings, schema, settings.dimensions)
         self.association_codes = _association_codes(settings, schema)
         self.cell = Update(settings.dimensions, self.context_size)
+        self.memory_size = self.cell.weights.in_features
         self.static = Lookup(schema.trained_nodes, settings.static_dimensions, 0.1, settings.static_dropout)
         size = settings.dimensions + settings.static_dimensions
         self.intensity = Intensity(size, settings.bilinear, schema.undirected)
         rows = 0 if settings.associations is None else schema.trained_nodes
         self.initial_neighbours = nn.Buffer(torch.zeros(rows, settings.neighbours, dtype=torch.int32))
         self.rivals = nn.Buffer(torch.zeros(2, RIVALS, dtype=torch.int32))  # sources, then targets
+        self.pace = nn.Buffer(torch.zeros(PACE_TERMS))
         self.median_gap = nn.Buffer(torch.tensor(schema.gap))
 
     def take_prepared(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -48,7 +54,7 @@ class DyRep(RecurrentModel):
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         objective = SurvivalObjective(self, train_stop)
         self.rivals.copy_(self.tensor(np.stack([side.sample(RIVALS, rng) for side in objective.sides])))
-        _, gaps = self._gaps(np.arange(0, train_stop, train_stop // BASELINE_EVENTS + 1))
+        _, gaps = self._true_waits(np.arange(0, train_stop, train_stop // BASELINE_EVENTS + 1))
         if len(gaps):
             self.median_gap.fill_(int(np.median(gaps)))
         return objective
@@ -89,43 +95,47 @@ class DyRep(RecurrentModel):
     def squash(self, values: Tensor) -> Tensor:
         return values.sigmoid()
 
+    def readout(self, memory: Tensor) -> Tensor:
+        """A node's memory is the input of its last update, so that the update learns from every node that is read.
+
+        Learning from the batch's own nodes alone, which are mostly true ends, it would only raise them all.
+        """
+        return self.cell(memory)
+
     def advance(self, events: np.ndarray) -> Tensor:
         ends = self.history.log.ends[events]
         nodes, places = np.unique(ends, return_inverse=True)
-        rows = self.tensor(nodes)
-        neighbours, strengths = (
-            self.state[name].index_select(0, rows) for name in ("neighbours", "strengths")
-        )
+        neighbours, strengths = self._graph(self.tensor(nodes))
         around, where = np.unique(np.append(ends, neighbours.cpu().numpy()), return_inverse=True)
         z = self.stored(around)
         own, others = self.tensor(where).split([ends.size, neighbours.numel()])
         messages = self.cell.w_h(z).index_select(0, others).view(*neighbours.shape, -1)
         h = self.cell.neighbourhood(messages, strengths, neighbours != UNKNOWN)
-        return self.cell(
-            h.index_select(0, self.tensor(places[:, ::-1].flatten())).view(len(events), 2, -1),
-            z.index_select(0, own).view(len(events), 2, -1),
-            self.context(events, self.previous_slots(events)),
-        )
+        across = h.index_select(0, self.tensor(places[:, ::-1].flatten()))
+        embeddings = torch.cat([across, z.index_select(0, own)], 1).view(len(events), 2, -1)
+        return torch.cat([embeddings, self.context(events, self.previous_slots(events))], 2)
 
     @torch.no_grad()
     def update(self, start: int, stop: int) -> None:
+        """A and S follow event by event, with λ from the embeddings before the batch."""
         events, ends = np.arange(start, stop), self.history.log.ends[start:stop]
-        nodes, places = np.unique(ends, return_inverse=True)
-        kinds, before = self.kinds(events), self.with_static(self.stored(nodes), nodes)
-        rates = [
-            self.intensity(*before[part].unbind(1)).cpu().numpy()
-            for part in self.tensor(places).split(65_536)
-        ]
+        kinds, parts = self.kinds(events), np.array_split(ends, len(ends) // EVENTS_AT_ONCE + 1)
+        rates = torch.cat([self._stored_rates(part) for part in parts]).cpu().numpy()[events - start, kinds]
         super().update(start, stop)
+        nodes, places = np.unique(ends, return_inverse=True)
         rows = self.tensor(nodes.astype(np.int64))
-        graph = {
-            name: self.state[name].index_select(0, rows).cpu().numpy() for name in ("neighbours", "strengths")
-        }
-        apply_events(
-            *graph.values(), places, ends, kinds == ASSOCIATION, np.concatenate(rates)[events - start, kinds]
-        )
-        for name, values in graph.items():
-            self.state[name].index_copy_(0, rows, self.tensor(values))
+        neighbours, strengths = (values.cpu().numpy() for values in self._graph(rows))
+        apply_events(neighbours, strengths, places, ends, kinds == ASSOCIATION, rates)
+        self.state["neighbours"].index_copy_(0, rows, self.tensor(neighbours))
+        self.state["strengths"].index_copy_(0, rows, self.tensor(strengths))
+
+    def _stored_rates(self, ends: np.ndarray) -> Tensor:
+        z = self.with_static(self.stored(ends.ravel()), ends.ravel()).view(len(ends), 2, -1)
+        return self.intensity(self.intensity.queries(z[:, 0]), z[:, 1:]).squeeze(2)
+
+    def _graph(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Rows of A and of S."""
+        return self.state["neighbours"].index_select(0, rows), self.state["strengths"].index_select(0, rows)
 
     def with_static(self, z: Tensor, nodes: np.ndarray) -> Tensor:
         return torch.cat([z, self.static(nodes)], 1) if self.settings.static_dimensions else z
@@ -137,55 +147,50 @@ class DyRep(RecurrentModel):
         return self._with_idle(self.intensity.queries(embeddings).flatten(1), nodes, times)
 
     def as_targets(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
-        return self._with_idle(self.intensity.keys(embeddings), nodes, times)
+        return self._with_idle(embeddings, nodes, times)
 
     def decode(self, sources: Tensor, targets: Tensor) -> Tensor:
         """log λ for an event of either kind or, by density, log(λ exp(−∫λ))."""
         queries = sources[:, 0, :-1].unflatten(1, (len(KINDS), -1))
-        rates = self.intensity.rates(torch.einsum("qkd,qcd->qck", queries, targets[..., :-1])).sum(2)
+        rates = self.intensity(queries, targets[..., :-1]).sum(1)
         return rates.log() - rates * torch.minimum(sources[..., -1], targets[..., -1])
 
     def _with_idle(self, vectors: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         """The last column is the time to integrate λ over: none when ranking by intensity."""
         idle = np.zeros(len(nodes), np.float32)
         if self.settings.rank_by == "density":
-            idle = self.schema.elapsed(self.since_last(nodes[:, None], times))
+            idle = self.schema.elapsed(self.gaps(np.column_stack([nodes, nodes]), times)[:, 0])
         return torch.cat([vectors, self.tensor(idle).unsqueeze(1)], 1)
 
-    def since_last(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Ticks since the latest event of any of a row's `nodes`; the training span if they have none."""
-        last = self.last_slots(nodes.ravel(), times.repeat(nodes.shape[1])).reshape(nodes.shape).max(1)
-        return np.where(last >= 0, self.idle(last, times), self.schema.span)
+    def gaps(self, pairs: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return recent_gaps(self.history, self.schema, pairs, times)
 
     def survival(self, pairs: np.ndarray, rivals: np.ndarray, times: np.ndarray) -> tuple[Tensor, Tensor]:
         """Each pair's λ by kind, and Λ: the mean λ with its source, plus that with its target, swapped for a rival.
 
         `pairs` is [Q, 2] and `rivals` [Q, 2, samples].
         """
-        nodes = np.concatenate([pairs[..., None], rivals], 2)
-        z = self.encode(nodes.ravel(), times.repeat(nodes[0].size)).view(*nodes.shape, -1)
-        sources, targets = z.unbind(1)
-        from_source = self.intensity(sources[:, :1], targets)
-        to_target = self.intensity(sources[:, 1:], targets[:, :1])
-        return from_source[:, 0], (from_source[:, 1:] + to_target).sum(2).mean(1)
+        nodes = np.column_stack([pairs, rivals.reshape(len(pairs), -1)])
+        z = self.encode(nodes.ravel(), times.repeat(nodes.shape[1])).view(*nodes.shape, -1)
+        source, target, rival_sources, rival_targets = z.split([1, 1, rivals.shape[2], rivals.shape[2]], 1)
+        from_source = self.intensity(
+            self.intensity.queries(source.squeeze(1)), torch.cat([target, rival_targets], 1)
+        )
+        to_target = self.intensity(self.intensity.queries(target.squeeze(1), as_targets=True), rival_sources)
+        return from_source[..., 0], (from_source[..., 1:] + to_target).sum(1).mean(1)
 
     @torch.no_grad()
     def waits(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """The mean 1/Λ of the density λ exp(−Λs), turned from the model's clock into ticks."""
-        pairs, rivals, means = (
-            np.column_stack([sources, targets]),
-            self.rivals.cpu().numpy(),
-            np.empty(len(times)),
-        )
+        pairs, rivals = np.column_stack([sources, targets]), self.rivals.cpu().numpy()
+        own, total = np.empty((2, len(times)))
         for rows in self.chunks(times, WAITS_AT_ONCE):
-            _, total = self.survival(pairs[rows], np.tile(rivals, (len(times[rows]), 1, 1)), times[rows])
-            means[rows] = total.reciprocal().cpu().numpy()
-        longest = self.schema.elapsed(np.array(self.schema.span))
-        return np.ceil(np.expm1(means.clip(max=longest)) * (self.schema.gap / 10)).astype(np.int64)
+            rates, sums = self.survival(pairs[rows], np.tile(rivals, (len(times[rows]), 1, 1)), times[rows])
+            own[rows], total[rows] = rates.sum(1).cpu().numpy(), sums.cpu().numpy()
+        return predicted_waits(self.schema, self.pace.cpu().numpy(), self.gaps(pairs, times), own, total)
 
     def own_measures(self, slots: np.ndarray) -> dict[str, dict[str, float]]:
         """The mean absolute error of each event's time, counted from the later of its nodes' last events."""
-        events, gaps = self._gaps(slots // 2)
+        events, gaps = self._true_waits(slots // 2)
         if not len(events):
             return {}
         log, clock = self.history.log[events], self.schema.clock
@@ -198,11 +203,11 @@ class DyRep(RecurrentModel):
             name: {"time_error": float(np.abs(gaps - wait).mean() / unit)} for name, wait in predicted.items()
         }
 
-    def _gaps(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _true_waits(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the events whose nodes have a past, and the ticks since it."""
         log = self.history.log[events]
         known = self.history.is_known(log.ends, self.history.log.position(log.time)[:, None]).any(1)
-        return events[known], self.since_last(log.ends[known], log.time[known])
+        return events[known], self.gaps(log.ends[known], log.time[known])[:, 0]
 
 
 def _association_codes(settings: DyRepSettings, schema: Schema) -> list[int]:
@@ -218,26 +223,3 @@ def _association_codes(settings: DyRepSettings, schema: Schema) -> list[int]:
             f"association_kinds names {sorted(missing)}, which training does not have. {advice}."
         )
     return [1 + schema.kinds.index(kind) for kind in named]
-
-
-class SurvivalObjective(StreamObjective):
-    """−log λ of each event, plus a Monte Carlo estimate of ∫Λ since the later of its nodes' last events."""
-
-    model: DyRep
-
-    def __init__(self, model: DyRep, train_stop: int) -> None:
-        super().__init__(model, train_stop, model.settings.static_learning_rate)
-        targets = model.target_sampler(train_stop)
-        sources = (
-            targets if model.schema.undirected else NegativeSampler(model.history.log.source[:train_stop])
-        )
-        self.sides = sources, targets
-
-    def loss(self, slots: np.ndarray, results: Tensor, rng: np.random.Generator) -> Tensor:
-        model, events = self.model, slots // 2
-        pairs, times = model.history.log.ends[events], model.history.log.time[events]
-        rivals = np.stack([side.sample((len(events), model.settings.samples), rng) for side in self.sides], 1)
-        rates, total = model.survival(pairs, rivals, times)
-        own = rates.gather(1, model.tensor(model.kinds(events)).unsqueeze(1)).squeeze(1)
-        elapsed = model.tensor(model.schema.elapsed(model.since_last(pairs, times)))
-        return (total * elapsed - own.log()).mean()

@@ -5,13 +5,14 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_serializer, field_validator
 
+from ...ingest.credentials import redact
 from ..settings import ModelSettings
 
 
 class DyRepSettings(ModelSettings):
     preparation: ClassVar[str] = "associations:read_associations"
 
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 1e-2
     dimensions: PositiveInt = 32
     static_dimensions: NonNegativeInt = 32
     static_learning_rate: PositiveFloat = 1e-2
@@ -37,4 +38,4 @@ class DyRepSettings(ModelSettings):
         """The pairs themselves are saved with the weights, so a saved model needs only to know that there were some."""
         if value is None:
             return None
-        return str(value) if isinstance(value, str | Path) else "(table)"
+        return redact(str(value)) if isinstance(value, str | Path) else "(table)"

@@ -45,7 +45,7 @@ class TemporalAttention(nn.Module):
     def __init__(self, size: int, heads: int, steps: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.dropout = heads, dropout
-        self.position = nn.Parameter(torch.zeros(steps, size))
+        self.position = nn.Parameter(torch.randn(steps, size) * 0.1)
         self.query, self.key, self.value = (nn.Linear(size, size, bias=False) for _ in range(3))
         self.feed_forward = nn.Linear(size, size)
 

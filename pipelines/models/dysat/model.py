@@ -35,7 +35,6 @@ class DySAT(EmbeddingModel):
         self.structural = StructuralAttention(size, settings.structural_heads, settings.dropout)
         self.temporal = TemporalAttention(size, settings.temporal_heads, settings.steps, settings.dropout)
         self.link_weights = nn.Parameter(torch.ones(size))
-        self.link_bias = nn.Parameter(torch.zeros(()))
 
     def attach(self, history: History) -> None:
         self._timeline = Timeline(self.periods)
@@ -117,9 +116,8 @@ class DySAT(EmbeddingModel):
         distinct, places = np.unique(nodes, return_inverse=True)
         z, rows = self._structure(window, distinct)
         owners, earlier = np.arange(len(nodes)).repeat(steps + 1), counted(steps + 1)
-        positions = (
-            earlier + self.settings.steps - len(window)
-        )  # the newest step always has the last position
+        # Positions count back from i, because the window slides on after training.
+        positions = steps[owners] - earlier
         links = rows[places[owners], earlier], positions, owners, np.cumsum(steps + 1) - 1
         return self.temporal(z, *map(self.tensor, links))
 

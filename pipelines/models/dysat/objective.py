@@ -119,7 +119,8 @@ class WalkObjective(Objective):
         return np.searchsorted(stops, slots // 2, "right") - 1, np.column_stack(nodes)
 
     def _link_loss(self, embeddings: Tensor) -> Tensor:
-        """Logistic regression on e_u ∘ e_v. It reaches the embeddings only as far as `forecast_weight`."""
-        embeddings = embeddings.detach().lerp(embeddings, self.model.settings.forecast_weight)
-        logits = (embeddings[:, :1] * embeddings[:, 1:]) @ self.model.link_weights + self.model.link_bias
-        return (F.softplus(-logits[:, 0]) + F.softplus(logits[:, 1])).mean()
+        """Logistic regression on e_u ∘ e_v. Without a `forecast_weight` it leaves the embeddings alone."""
+        weight = self.model.settings.forecast_weight
+        embeddings = embeddings if weight else embeddings.detach()
+        logits = (embeddings[:, :1] * embeddings[:, 1:]) @ self.model.link_weights
+        return (weight or 1) * F.softplus(logits[:, 1] - logits[:, 0]).mean()

@@ -15,7 +15,7 @@ class DySATSettings(ModelSettings):
     preparation: ClassVar[str] = "snapshots:build_snapshots"
 
     epochs: PositiveInt = 10
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 1e-2
     static_learning_rate: PositiveFloat = 1e-2
     static_dropout: float = Field(0.1, ge=0, lt=1)
 
@@ -34,8 +34,8 @@ class DySATSettings(ModelSettings):
     walk_length: int = Field(20, ge=2)
     window: PositiveInt = 10
     negatives: PositiveInt = 10
-    negative_weight: PositiveFloat = 1.0
-    walks_per_step: PositiveInt = 512
+    negative_weight: PositiveFloat = 0.1
+    walks_per_step: PositiveInt = 1024
     forecast_weight: NonNegativeFloat = 0.0
 
     @model_validator(mode="after")
