@@ -13,14 +13,8 @@ RANKED_EVENTS = 10_000
 
 def row(data: Path, name: str) -> list[str]:
     events = read_log(data, name)
-    # The horizon's network is separate from the one that these protocols judge, so it is not trained.
-    mrr = [
-        tgb_mrr(*fit_published(events, "ranker", False, seed=seed, horizon=0), RANKED_EVENTS)
-        for seed in SEEDS
-    ]
-    aps = np.array(
-        [dyglib_ap(*fit_published(events, "ranker", True, seed=seed, horizon=0), seed) for seed in SEEDS]
-    )
+    mrr = [tgb_mrr(*fit_published(events, "ranker", False, seed=seed), RANKED_EVENTS) for seed in SEEDS]
+    aps = np.array([dyglib_ap(*fit_published(events, "ranker", True, seed=seed), seed) for seed in SEEDS])
     return [name, spread(aps[:, 0], 2), spread(aps[:, 1], 1), spread(mrr, 4)]
 
 

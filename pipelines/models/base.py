@@ -60,12 +60,9 @@ class Model(nn.Module, ABC):
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray: ...
 
     def shortlist(self, sources: np.ndarray, time: int) -> np.ndarray:
-        """[Q, candidates] from history, paths, popularity and the nearest embeddings, padded with UNKNOWN."""
+        """[Q, candidates], ascending, from history, paths, popularity and the nearest embeddings, padded with UNKNOWN."""
         times, count = np.full(len(sources), time), self.settings.candidates
-        return self.signals.candidates(sources, times, count, self.nearest(sources, time))
-
-    def nearest(self, sources: np.ndarray, time: int) -> np.ndarray:
-        return self.signals.nearest(sources, time)
+        return np.sort(self.signals.candidates(sources, times, count, self.signals.nearest(sources, time)))
 
     def signal_shares(self, start: int) -> dict[str, list[dict[str, Any]]]:
         """By task, which signals matter on the events from `start`, for a model that can tell."""

@@ -10,6 +10,7 @@ from ..graph import Schema
 from ..settings import Settings
 
 HORIZONS_IN_SPAN = 20
+PERIODS = ((7 * DAY, HORIZONS_IN_SPAN), (DAY, 4), (HOUR, 4))  # a nightly table is in use for at least a day
 
 
 class ModelSettings(Settings):
@@ -35,9 +36,10 @@ class ModelSettings(Settings):
     block: Path | tuple[str | int, ...] | None = None
 
     def horizon_ticks(self, schema: Schema) -> int:
-        """By default a week, a day or an hour: the longest that fits 20 times into the training events."""
+        """By default the longest calendar period that the training events hold often enough."""
         if self.horizon is not None:
             return schema.clock.duration(self.horizon)
-        longest = schema.span // HORIZONS_IN_SPAN
-        periods = (7 * DAY, DAY, HOUR) if schema.clock.calendar else ()
-        return max(next((period for period in periods if period <= longest), longest), schema.step)
+        fitting = [
+            period for period, times in PERIODS if schema.clock.calendar and period * times <= schema.span
+        ]
+        return max(fitting[0] if fitting else schema.span // HORIZONS_IN_SPAN, schema.step)

@@ -44,7 +44,7 @@ def top_k(scorer: Any, policy: Policy, sources: np.ndarray, time: int, k: int, a
             values = scorer.score(sources[rows], shortlists, np.full(len(rows), time), ahead)
             values[~policy.listed[shortlists]] = -np.inf
             for row, shortlist, own in zip(rows, shortlists, values, strict=True):
-                own[np.isin(shortlist, policy.barred(sources[row], position))] = -np.inf
+                own[places(shortlist, policy.barred(sources[row], position))] = -np.inf
                 _fill(targets[row], scores[row], shortlist, own)
     # Whole ranking also serves any source whose candidates were too few for a full list.
     for rows in _chunks(np.flatnonzero(targets[:, -1] == UNKNOWN), max(SCORES_AT_ONCE // len(eligible), 1)):

@@ -1,9 +1,12 @@
 """Low-rank factors of who has picked what, refitted as the stream grows."""
 
+from math import sqrt
+
 import numpy as np
 from scipy import sparse
 
 from ..graph import EventLog
+from .compiled import kernel
 
 RANK = 32
 FIRST_FIT, GROWTH = 64, 1.2  # refits at growing intervals cost six times the last one in all
@@ -36,3 +39,29 @@ def _orthonormal(vectors: np.ndarray) -> np.ndarray:
     values, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
     kept = values > 1e-5 * values.max()
     return vectors @ (axes[:, kept] / np.sqrt(values[kept]) @ axes[:, kept].T).astype(np.float32)
+
+
+def fold_in(factors: np.ndarray, slot_nodes: np.ndarray, own_slots: np.ndarray) -> np.ndarray:
+    """[Q, 2, rank]: unit vectors of each node's partners, all alike and with the latest counting most."""
+    tastes = np.zeros((len(own_slots), 2, RANK), np.float32)
+    _fold_in(factors, slot_nodes, own_slots, tastes)
+    return tastes
+
+
+@kernel
+def _fold_in(factors: np.ndarray, slot_nodes: np.ndarray, own_slots: np.ndarray, tastes: np.ndarray) -> None:
+    for query in range(len(own_slots)):
+        for place in range(own_slots.shape[1]):
+            slot = own_slots[query, place]
+            if slot < 0:
+                break
+            partner, weight = slot_nodes[slot ^ 1], np.float32(1 / (2 + place) ** 1.5)
+            for axis in range(factors.shape[1] if partner < len(factors) else 0):
+                tastes[query, 0, axis] += factors[partner, axis]
+                tastes[query, 1, axis] += factors[partner, axis] * weight
+        for way in range(2):
+            length = 1e-18
+            for axis in range(factors.shape[1]):
+                length += tastes[query, way, axis] ** 2
+            for axis in range(factors.shape[1]):
+                tastes[query, way, axis] /= sqrt(length)

@@ -3,10 +3,10 @@
 from math import cos, exp, expm1, pi, sqrt
 
 import numpy as np
-from numba import njit
 
 from ..clock import DAY
 from ..graph import Schema
+from .compiled import kernel, step
 from .pair_table import find
 from .surroundings import FOLLOWS, PATHS, PICK_RANK, RANK, RANKED_PATHS, RARE_PATHS, Surroundings, survey
 from .tallies import (
@@ -36,9 +36,9 @@ MEASURES = {
     },
     "The pair's own history": {
         "pair": f"{_PAST} events goals occasions_ago fast_share slow_share fast_rate slow_rate"
-        " events_ago loyalty pick_rank rank is_self"
+        " events_ago loyalty pick_rank rank target_rank is_self"
     },
-    "Contact in the other direction": {"reverse": f"{_PAST} slow_share slow_rate unanswered rank"},
+    "Contact in the other direction": {"reverse": f"{_PAST} slow_share slow_rate unanswered"},
     "The target's popularity": {
         "target_in": f"{_PAST} partners repeating goal_share repeat_share latest_picker_occasions"
         f" {_RATES} new_rate_1 new_rate_2 new_rate_3 new_rate_4"
@@ -70,7 +70,7 @@ def signal_of_each_column(schema: Schema) -> list[str]:
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def describe(
     tallies: Tallies,
     stream: Stream,
@@ -94,28 +94,35 @@ def describe(
         first = rows[query, 0]
         _source(first, tallies, stream, source, time, position)
         previous, taste = last_target(tallies, stream, source), tastes[query]
+        # Look-ups miss the cache, so they are skipped wherever the marks already prove a pair absent.
+        all_partners_marked = own_slots[query, -1] < 0
+        all_followers_marked = all_partners_marked and not tallies.followers[previous, -1]
         for column in range(targets.shape[1]):
             row, target = rows[query, column], targets[query, column]
             for at in range(SOURCE_COLUMNS):
                 row[at] = first[at]
-            link = tallies.links[find(tallies.pairs, source, target)]
-            reverse = tallies.links[0 if stream.bipartite else find(tallies.pairs, target, source)]
+            met = not all_partners_marked or around.marks[target, RANK] > 0
+            link = tallies.links[find(tallies.pairs, source, target) if met else 0]
+            reverse = tallies.links[
+                find(tallies.pairs, target, source) if met and not stream.bipartite else 0
+            ]
+            follows = not all_followers_marked or around.marks[target, FOLLOWS] > 0
             at = _pair(row, SOURCE_COLUMNS, tallies, stream, around, link, reverse, source, target, time)
             at = _target(row, at, tallies, stream, target, time, position)
-            at = _paths(row, at, tallies, around, target, previous)
+            at = _paths(row, at, tallies, around, target, previous if follows else 0)
             at = _similarity(row, at, factors, taste, source, target)
             at = _calendar(row, at, tallies, stream, link, target, time)
             _descriptions(row, at, tallies, stream, link, reverse, source, target)
 
 
-@njit(cache=True, inline="always")
+@step
 def _put(row: np.ndarray, at: int, values: tuple[float, ...]) -> int:
     for offset in range(len(values)):
         row[at + offset] = values[offset]
     return at + len(values)
 
 
-@njit(cache=True, inline="always")
+@step
 def _past(stream: Stream, tally: np.record, time: int) -> tuple[float, float, float, float]:
     return (
         closeness(stream, time - tally.time, tally.occasions > 0),
@@ -125,14 +132,14 @@ def _past(stream: Stream, tally: np.record, time: int) -> tuple[float, float, fl
     )
 
 
-@njit(cache=True, inline="always")
+@step
 def _fade(tally: np.record, scale: int, position: int) -> float:
     """What is left of a rate, made up for a log that is still shorter than the scale."""
     length = POPULARITY_SCALES[scale]
     return exp(max((tally.event - position) / length, -30.0)) * (4 + 4 * length / (position + 100))
 
 
-@njit(cache=True, inline="always")
+@step
 def _source(row: np.ndarray, tallies: Tallies, stream: Stream, source: int, time: int, position: int) -> None:
     out, into = tallies.roles[source, OUT], tallies.roles[source, IN]
     at = _put(row, 0, _past(stream, out, time))
@@ -155,7 +162,7 @@ def _source(row: np.ndarray, tallies: Tallies, stream: Stream, source: int, time
     row[at] = closeness(stream, time - stream.time[max(position - 50, 0)], True) if position else 0.0
 
 
-@njit(cache=True, inline="always")
+@step
 def _pair(
     row: np.ndarray,
     at: int,
@@ -199,13 +206,13 @@ def _pair(
         at,
         (events_ago, loyalty, 100.0 * around.marks[target, PICK_RANK], 100.0 * around.marks[target, RANK]),
     )
-    row[at] = source == target and source != 0
-    at = _put(row, at + 1, _past(stream, reverse, time))
+    row[at], row[at + 1] = back_rank, source == target and source != 0
+    at = _put(row, at + 2, _past(stream, reverse, time))
     unanswered = reverse.events > 0 and (link.events == 0 or reverse.time > link.time)
-    return _put(row, at, (back_share, back_rate, 1.0 * unanswered, back_rank))
+    return _put(row, at, (back_share, back_rate, 1.0 * unanswered))
 
 
-@njit(cache=True, inline="always")
+@step
 def _target(
     row: np.ndarray, at: int, tallies: Tallies, stream: Stream, target: int, time: int, position: int
 ) -> int:
@@ -230,7 +237,7 @@ def _target(
     return at + 4
 
 
-@njit(cache=True, inline="always")
+@step
 def _paths(
     row: np.ndarray, at: int, tallies: Tallies, around: Surroundings, target: int, previous: int
 ) -> int:
@@ -254,12 +261,12 @@ def _paths(
             wide,
         ),
     )
-    followed = 1.0 * tallies.followed[find(tallies.transitions, previous, target)]
+    followed = 1.0 * tallies.followed[find(tallies.transitions, previous, target) if previous else 0]
     share = 100 * followed / (tallies.roles[previous, IN].events + 2)
     return _put(row, at, (count, 100 * ranked, 20 * rare, followed, share, 100.0 * marks[target, FOLLOWS]))
 
 
-@njit(cache=True, inline="always")
+@step
 def _similarity(
     row: np.ndarray, at: int, factors: np.ndarray, taste: np.ndarray, source: int, target: int
 ) -> int:
@@ -281,7 +288,7 @@ def _similarity(
     )
 
 
-@njit(cache=True, inline="always")
+@step
 def _calendar(
     row: np.ndarray, at: int, tallies: Tallies, stream: Stream, link: np.record, target: int, time: int
 ) -> int:
@@ -298,7 +305,7 @@ def _calendar(
     return at + 1
 
 
-@njit(cache=True, inline="always")
+@step
 def _descriptions(
     row: np.ndarray,
     at: int,
@@ -328,25 +335,3 @@ def _descriptions(
         left, right = stream.node_features[source, column], stream.node_features[target, column]
         row[at], row[at + 1], row[at + 2] = left, right, left * right
         at += 3
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def fold_in(factors: np.ndarray, slot_nodes: np.ndarray, own_slots: np.ndarray) -> np.ndarray:
-    """[Q, 2, rank]: unit vectors of each node's partners, all alike and with the latest counting most."""
-    tastes = np.zeros((len(own_slots), 2, factors.shape[1]), np.float32)
-    for query in range(len(own_slots)):
-        for place in range(own_slots.shape[1]):
-            slot = own_slots[query, place]
-            if slot < 0:
-                break
-            partner, weight = slot_nodes[slot ^ 1], np.float32(1 / (2 + place) ** 1.5)
-            for axis in range(factors.shape[1] if partner < len(factors) else 0):
-                tastes[query, 0, axis] += factors[partner, axis]
-                tastes[query, 1, axis] += factors[partner, axis] * weight
-        for way in range(2):
-            length = 1e-18
-            for axis in range(factors.shape[1]):
-                length += tastes[query, way, axis] ** 2
-            for axis in range(factors.shape[1]):
-                tastes[query, way, axis] /= sqrt(length)
-    return tastes

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ..graph.arrays import with_room
+from .compiled import kernel, step
 
 
 class PairTable(NamedTuple):
@@ -26,12 +26,12 @@ class PairTable(NamedTuple):
         return table
 
 
-@njit(cache=True, inline="always")
+@step
 def _bucket(key: int, buckets: int) -> int:
     return (key * -0x61C8864680B583EB >> 32) & (buckets - 1)
 
 
-@njit(cache=True)
+@step
 def find(table: PairTable, first: int, second: int) -> int:
     key = np.int64(first) << 32 | second
     row = table.buckets[_bucket(key, len(table.buckets))]
@@ -40,7 +40,7 @@ def find(table: PairTable, first: int, second: int) -> int:
     return row
 
 
-@njit(cache=True)
+@step
 def find_or_add(table: PairTable, first: int, second: int) -> int:
     row = find(table, first, second)
     if not row:
@@ -50,13 +50,13 @@ def find_or_add(table: PairTable, first: int, second: int) -> int:
     return row
 
 
-@njit(cache=True, inline="always")
+@step
 def _link(table: PairTable, row: int) -> None:
     bucket = _bucket(table.keys[row], len(table.buckets))
     table.chain[row], table.buckets[bucket] = table.buckets[bucket], row
 
 
-@njit(cache=True)
+@kernel
 def _rehash(table: PairTable) -> None:
     for row in range(1, table.chain[0] + 1):
         _link(table, row)

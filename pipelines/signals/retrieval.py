@@ -1,9 +1,9 @@
 """A short list of likely targets for a source, at a cost that does not grow with the graph."""
 
 import numpy as np
-from numba import njit
 
 from ..graph import EventLog
+from .compiled import kernel
 from .surroundings import FOLLOWS, PICK_RANK, PRIORITY, RANK, RANKED_PATHS, Surroundings, mark, survey
 from .tallies import Stream, Tallies, advance
 
@@ -22,7 +22,7 @@ def popular_targets(log: EventLog, undirected: bool) -> np.ndarray:
     return nodes[np.argsort(-np.bincount(rows, weights, len(nodes)), kind="stable")[:POPULAR]]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def gather(
     tallies: Tallies,
     stream: Stream,

@@ -6,15 +6,15 @@ from itertools import pairwise
 import numpy as np
 
 from ..graph import History, Schema
-from .factors import fit_factors, last_fit
-from .features import describe, fold_in, signal_of_each_column
+from .factors import fit_factors, fold_in, last_fit
+from .features import describe, signal_of_each_column
 from .retrieval import MOST_FOUND, POPULAR_REFRESH, gather, popular_targets
 from .surroundings import OWN_EVENTS, Surroundings
 from .tallies import Stream, Tallies, advance, scales
 
 QUERIES_AT_ONCE = 1024
 EVENTS_AT_ONCE = 200_000  # room is made for this many new pairs at a time
-NEAREST, NEAREST_AMONG = 50, 10_000
+NEAREST, NEAREST_AMONG = 50, 4096
 
 
 class Signals:
@@ -84,8 +84,7 @@ class Signals:
 
     def nearest(self, sources: np.ndarray, time: int) -> np.ndarray:
         """[Q, at most NEAREST] targets closest to each source's embedding, among those the factors know best."""
-        factors = self.factors(int(self.history.log.position(time)))
-        scores = self.embed(sources, time) @ factors[self._best_known].T
+        scores = self.embed(sources, time) @ self._best_factors
         count = min(NEAREST, scores.shape[1])
         best = np.argpartition(-scores, count - 1)[:, :count]
         return self._best_known[np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)]
@@ -99,6 +98,7 @@ class Signals:
         if (fitted := last_fit(position)) != self._factors[0]:
             self._factors = fitted, fit_factors(self.history.log[:fitted], self.schema.bipartite)
             self._best_known = np.argsort(-np.square(self._factors[1]).sum(1), kind="stable")[:NEAREST_AMONG]
+            self._best_factors = self._factors[1][self._best_known].T.copy()
         return self._factors[1]
 
     def _popular_at(self, position: int) -> np.ndarray:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from .compiled import step
 from .pair_table import find
 from .tallies import FOLLOWERS, IN, OUT, PARTNERS, Stream, Tallies
 
@@ -27,7 +27,7 @@ class Surroundings(NamedTuple):
         return cls(np.zeros((nodes, MARKED + 1), np.float32), np.zeros(MOST_MARKED, np.int32))
 
 
-@njit(cache=True, inline="always")
+@step
 def mark(around: Surroundings, node: int, column: int, amount: float) -> None:
     if around.marks[node, MARKED] == 0:
         around.marks[node, MARKED] = 1
@@ -36,7 +36,7 @@ def mark(around: Surroundings, node: int, column: int, amount: float) -> None:
     around.marks[node, column] += amount
 
 
-@njit(cache=True)
+@step
 def survey(
     around: Surroundings, tallies: Tallies, stream: Stream, source: int, own_slots: np.ndarray
 ) -> None:

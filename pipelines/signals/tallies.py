@@ -4,11 +4,11 @@ from math import exp, log1p
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ..clock import DAY, HOUR
 from ..graph import Schema
 from ..graph.arrays import with_room
+from .compiled import kernel, step
 from .pair_table import PairTable, find_or_add
 
 OUT, IN = 0, 1
@@ -88,14 +88,14 @@ class Tallies(NamedTuple):
         return self._make((*by_node, *by_pair, pairs, transitions))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def advance(tallies: Tallies, stream: Stream, start: int, stop: int) -> None:
     for event in range(start, stop):
         for way in range(2 if stream.undirected and stream.ends[event, 0] != stream.ends[event, 1] else 1):
             _record(tallies, stream, event, stream.ends[event, way], stream.ends[event, 1 - way])
 
 
-@njit(cache=True, inline="always")
+@step
 def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: int) -> None:
     time, goal = stream.time[event], stream.goal[event]
     sender, link = tallies.roles[source, OUT], tallies.links[find_or_add(tallies.pairs, source, target)]
@@ -145,7 +145,7 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
         tallies.received[target, width + stream.kind[event] - 1] += 1
 
 
-@njit(cache=True, inline="always")
+@step
 def _learn_habits(
     tallies: Tallies, stream: Stream, source: int, target: int, previous: int, time: int, new_pair: bool
 ) -> None:
@@ -160,13 +160,13 @@ def _learn_habits(
         habits[3] += rate * (log1p(receiver.partners) - habits[3])
 
 
-@njit(cache=True, inline="always")
+@step
 def closeness(stream: Stream, ticks: int, happened: bool) -> float:
     """Large for just now, small for long ago, and 0 for never."""
     return stream.long_ago / (ticks + stream.instant) if happened else 0.0
 
 
-@njit(cache=True, inline="always")
+@step
 def _count(tally: np.record, event: int, time: int, goal: bool) -> None:
     if tally.events == 0:
         tally.first_time = time
@@ -178,7 +178,7 @@ def _count(tally: np.record, event: int, time: int, goal: bool) -> None:
     tally.goals += goal
 
 
-@njit(cache=True)
+@step
 def _move_to_front(nodes: np.ndarray, node: int) -> None:
     carried = node
     for place in range(len(nodes)):
@@ -187,7 +187,7 @@ def _move_to_front(nodes: np.ndarray, node: int) -> None:
             break
 
 
-@njit(cache=True, inline="always")
+@step
 def last_target(tallies: Tallies, stream: Stream, source: int) -> int:
     sender = tallies.roles[source, OUT]
     if sender.events == 0:
@@ -195,6 +195,6 @@ def last_target(tallies: Tallies, stream: Stream, source: int) -> int:
     return stream.ends[sender.event, 1 if stream.ends[sender.event, 0] == source else 0]
 
 
-@njit(cache=True, inline="always")
+@step
 def calendar_columns(time: int) -> tuple[int, int]:
     return time % DAY // (24 // DAY_PARTS * HOUR), DAY_PARTS + time // DAY % WEEKDAYS
