@@ -12,7 +12,7 @@ from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 from ..kmeans import MOST_POINTS, converged, k_means, sample_rows
 
 RESTARTS = 10
-REFINEMENTS = 15
+REFINEMENTS = 40
 SHRINKAGE = 2.0  # of the shared covariance towards a ball, in mean variances
 MOST_CHOSEN = 30
 POINTS_FOR_CHOICE = 1500
@@ -69,7 +69,7 @@ def _mixture(points: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray
 def choose_k(
     points: np.ndarray, weights: np.ndarray, rng: np.random.Generator, previous: int | None = None
 ) -> tuple[int, dict[int, float]]:
-    """The fewest clusters whose silhouette is within a standard error of the best, and each k's silhouette.
+    """The fewest clusters whose silhouette is within two standard errors of the best, and each k's silhouette.
 
     The previous run's k stays while it is nearly as good, so that clusters do not flicker from night to night.
     """
@@ -85,7 +85,7 @@ def choose_k(
     best = max(means, key=means.__getitem__)
     if previous in means and means[previous] >= (1 - KEEP_PREVIOUS_WITHIN) * means[best]:
         return previous, means
-    enough = means[best] - widths[best].std() / len(points) ** 0.5
+    enough = means[best] - 2 * widths[best].std() / len(points) ** 0.5
     return next(k for k, mean in means.items() if mean >= enough), means
 
 

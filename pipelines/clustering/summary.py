@@ -18,7 +18,7 @@ from .timeline import Timeline
 
 MOST_SHOWN = 30  # clusters; the smaller ones are summed up as one
 MAP_POINTS, FEWEST_MAP_POINTS = 3000, 20  # in all, and of a cluster
-TYPICAL, FAVOURITES, FEATURES, MOVERS = 5, 5, 5, 20
+TYPICAL, FAVOURITES, FEATURES, MOVERS = 5, 5, 5, 12
 ACTIVITY_BINS = 48
 LONGEST_NAME = 80
 OTHERS, NEWCOMERS = "others", "newcomers"

@@ -127,10 +127,14 @@ def _name(entry: dict[str, Any], report: dict[str, Any]) -> str:
 
 
 def _told(change: dict[str, Any]) -> str:
-    before, after = (" and ".join(title(key) for key in change[when]) for when in ("before", "after"))
+    before, after = (_listed([title(key) for key in change[when]]) for when in ("before", "after"))
     sentences = {
         "birth": f"{after} is born",
         "merge": f"{before} merge",
         "split": f"{before} splits into {after}",
     }
     return sentences[change["change"]]
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from plotly.colors import hex_to_rgb, qualitative
+from plotly.colors import hex_to_rgb
 
 from . import charts
 from .charts import BLUE, GREY, MUTED, PALETTE, Figure, plain
@@ -11,8 +11,30 @@ from .charts import BLUE, GREY, MUTED, PALETTE, Figure, plain
 Key = int | str  # a cluster's id, below zero for one that has merged away, or a word for a mixed group
 COLOURS = (
     *(colour for colour in PALETTE if colour != GREY),
-    *qualitative.Dark24[:5],
-    *qualitative.Light24[1:19],
+    *(
+        "#8c564b",
+        "#a6c839",
+        "#b2182b",
+        "#17343f",
+        "#19c3c9",
+        "#f2a6a0",
+        "#b9a2e8",
+        "#5c7a1f",
+        "#a3128c",
+        "#e8d44d",
+    ),
+    *(
+        "#86d9a5",
+        "#3c3cd9",
+        "#c9a36b",
+        "#ff5c8a",
+        "#0b6b6b",
+        "#7a5c00",
+        "#9fc0d9",
+        "#5e1a3c",
+        "#ff8f4d",
+        "#38b000",
+    ),
 )
 PALE = "#c5ccd4"
 LINKS_PER_CLUSTER = 2
