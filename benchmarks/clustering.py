@@ -18,7 +18,7 @@ from sklearn.preprocessing import normalize
 import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import isolated, print_table, timed
-from benchmarks.planted import drifting_log
+from benchmarks.planted import drifting_log, planted_log
 from tidegraph.pipelines.clock import SECOND, Clock
 from tidegraph.pipelines.clustering import ClusterSettings, cluster_events
 from tidegraph.pipelines.clustering.labels import UNLABELLED, read_labels
@@ -76,6 +76,7 @@ def run(data: Path) -> None:
     quality(data)
     choices(data)
     speed(data)
+    scale(data)
 
 
 def quality(data: Path) -> None:
@@ -102,6 +103,14 @@ def speed(data: Path) -> None:
 
     print("A fresh process: imports, reading, choosing k, one rerun for stability, files and report\n")
     print_table(["Log", "Seconds", "Peak MB"], map(row, LABEL_FILES))
+
+
+def scale(data: Path) -> None:
+    row, megabytes = isolated(_large_log, 1_000_000, 3_000_000)
+    print("A generated log of 20 communities, with k chosen from the data\n")
+    print_table(
+        ["Nodes", "Events", "k", "NMI", "Seconds", "Report MB", "Peak MB"], [[*row, f"{megabytes:.0f}"]]
+    )
 
 
 def labelled(data: Path, name: str) -> Labelled:
@@ -147,3 +156,15 @@ def _start_to_finish(data: Path, name: str) -> None:
             folder
         )
         Path(folder, "clusters.html").write_text(cluster_report(folder), "utf-8")
+
+
+def _large_log(nodes: int, events: int) -> list[Any]:
+    communities = np.arange(nodes) % 20
+    found, seconds = timed(cluster_events, planted_log([(communities, events)], 0.9), ClusterSettings())
+    with TemporaryDirectory() as folder:
+        found.save(folder)
+        page = cluster_report(folder).encode()
+    table = found.assignments
+    nmi = label_measures(communities[table["node"].cast(pa.int64())], table["cluster"].to_numpy())["nmi"]
+    sizes = [f"{len(table):,}", f"{events:,}", found.metrics["clusters"]]
+    return [*sizes, f"{nmi:.2f}", f"{seconds:.0f}", f"{len(page) / 1e6:.1f}"]

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import cut_tree, ward
 from scipy.special import softmax
 from sklearn.cluster import KMeans
-from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
+from sklearn.metrics import euclidean_distances, pairwise_distances_argmin, pairwise_distances_argmin_min
 
 from ..kmeans import MOST_POINTS, converged, k_means, sample_rows
 
@@ -16,7 +16,9 @@ REFINEMENTS = 40
 SHRINKAGE = 2.0  # of the shared covariance towards a ball, in mean variances
 MOST_CHOSEN = 30
 POINTS_FOR_CHOICE = 1500
-KEEP_PREVIOUS_WITHIN = 0.05  # of the best silhouette
+LARGEST_SHARE = 0.9  # of the weight: setting a few outliers apart has a fine silhouette, and divides nothing
+KEEP_PREVIOUS_WITHIN = 0.05  # of the best silhouette, or of the least squared distance
+ODDS_TO_MOVE = 20  # a node leaves its previous cluster only for one that is this much likelier
 ROWS_AT_ONCE = 20_000
 
 
@@ -26,16 +28,33 @@ class Partition:
     confidence: np.ndarray
 
 
-def partition(points: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator) -> Partition:
-    """k-means, refined as a mixture of Gaussians with one covariance, which allows for unequal sizes."""
-    rows = sample_rows(len(points), MOST_POINTS, rng)
+def partition(
+    points: np.ndarray,
+    weights: np.ndarray,
+    k: int,
+    rng: np.random.Generator,
+    before: np.ndarray | None = None,
+) -> Partition:
+    """k-means, refined as a mixture of Gaussians with one covariance, which allows for unequal sizes.
+
+    `before` is each point's cluster in the previous run, or -1. Those clusters go on unless others fit clearly better.
+    """
+    rows, old = sample_rows(len(points), MOST_POINTS, rng), np.full(len(points), -1)
     centres = k_means(points[rows], weights[rows], k, rng, RESTARTS)
+    if before is not None and len(ids := np.unique(before[before >= 0])) == k:
+        numbered = np.where(before >= 0, np.searchsorted(ids, before), -1)
+        grown = cluster_means(points[before >= 0], numbered[before >= 0], k)
+        kept = converged(KMeans(k, init=grown), points[rows], weights[rows])
+        least = weights[rows] @ pairwise_distances_argmin_min(points[rows], centres)[1] ** 2
+        if kept.inertia_ <= (1 + KEEP_PREVIOUS_WITHIN) * least:
+            centres, old = kept.cluster_centers_, numbered
     slopes, offsets = _mixture(points[rows], pairwise_distances_argmin(points[rows], centres), k)
     labels, confidence = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
     for first in range(0, len(points), ROWS_AT_ONCE):
         chunk = slice(first, first + ROWS_AT_ONCE)
         chances = softmax(points[chunk] @ slopes + offsets, 1)
-        labels[chunk], confidence[chunk] = chances.argmax(1), chances.max(1)
+        labels[chunk] = np.where(old[chunk, None] == np.arange(k), ODDS_TO_MOVE * chances, chances).argmax(1)
+        confidence[chunk] = chances[np.arange(len(chances)), labels[chunk]]
     for empty in np.setdiff1d(np.arange(k), labels):
         # There are too few distinct points: the least sure member of the largest cluster stands alone.
         members = np.flatnonzero(labels == np.bincount(labels).argmax())
@@ -77,11 +96,14 @@ def choose_k(
     points, weights = points[rows], weights[rows]
     if not (candidates := list(range(2, min(MOST_CHOSEN, len(points) // 2) + 1))):
         return 1, {}
-    distances, widths = euclidean_distances(points), {}
+    distances, widths, lopsided = euclidean_distances(points), {}, set()
     for k, merged in zip(candidates, cut_tree(ward(points), candidates).T, strict=True):
         search = KMeans(k, init=cluster_means(points, merged, k), max_iter=20)
-        widths[k] = _silhouettes(distances, converged(search, points, weights).labels_, k)
-    means = {k: float(width.mean()) for k, width in widths.items()}
+        labels = converged(search, points, weights).labels_
+        widths[k] = _silhouettes(distances, labels, k)
+        if np.bincount(labels, weights).max() > LARGEST_SHARE * weights.sum():
+            lopsided.add(k)
+    means = {k: float(widths[k].mean()) for k in sorted(set(candidates) - lopsided) or candidates}
     best = max(means, key=means.__getitem__)
     if previous in means and means[previous] >= (1 - KEEP_PREVIOUS_WITHIN) * means[best]:
         return previous, means

@@ -93,14 +93,17 @@ def cluster_events(
     own_training = model_class(settings.cluster_model).made_for_clusters
     if fitted and (fitted.name != settings.cluster_model or own_training or settings.cluster_settings):
         fitted = None
-    previous_k = int(previous.metrics["clusters"]) if previous else None
-    found = _find(subject, settings, of_model, fitted, previous_k, progress)
-    labels, k, nodes = found.partition.labels, found.k, named(subject.history, subject.members)
+    nodes = named(subject.history, subject.members)
+    before, next_id = _previous_ids(nodes, previous), previous.next_id if previous else 0
+    found = _find(subject, settings, of_model, fitted, before, progress)
+    labels, k, shared = found.partition.labels, found.k, before >= 0
 
     partner_clusters, partner_shares = subject.partner_clusters(labels, k)
     homes = np.where(subject.is_member, subject.by_node(labels), partner_clusters)
-    ids, churn = _ids(nodes, labels, k, previous)
-    metrics = {"clusters": k, **graph_measures(counts(*homes[subject.log.ends].T, (k, k)))} | churn
+    ids = inherited_ids(labels[shared], before[shared], k, next_id)
+    metrics = {"clusters": k, **graph_measures(counts(*homes[subject.log.ends].T, (k, k)))}
+    if shared.any():
+        metrics["churn"] = float((ids[labels] != before)[shared].mean())
     retrain = own_training and len(events) <= MOST_EVENTS_RETRAINED
     if settings.cluster_reruns:
         metrics["stability"] = _stability(subject, settings, of_model, found, retrain)
@@ -131,7 +134,7 @@ def cluster_events(
         ),
         metrics=metrics,
         sides=sides,
-        next_id=max(int(ids.max()) + 1, previous.next_id if previous else 0),
+        next_id=max(int(ids.max()) + 1, next_id),
         report=report | about,
     )
 
@@ -151,7 +154,7 @@ def _find(
     settings: ClusterSettings,
     of_model: ModelSettings,
     fitted: Recommender | None = None,
-    previous_k: int | None = None,
+    before: np.ndarray | None = None,
     progress: bool = False,
 ) -> _Found:
     embeddings = embeddings_of(
@@ -159,11 +162,12 @@ def _find(
     )
     points, rng = points_of(embeddings, settings.cluster_model), np.random.default_rng(of_model.seed)
     weights = node_weights(subject.log.ends, len(subject.history.nodes))[subject.members]
+    previous_k = None if before is None else len(np.unique(before[before >= 0]))
     k, silhouettes = (
         (settings.clusters, {}) if settings.clusters else choose_k(points, weights, rng, previous_k)
     )
     return _Found(
-        embeddings, points, weights, k, list(silhouettes.items()), partition(points, weights, k, rng)
+        embeddings, points, weights, k, list(silhouettes.items()), partition(points, weights, k, rng, before)
     )
 
 
@@ -182,16 +186,11 @@ def _stability(
     return float(np.mean(agreements))
 
 
-def _ids(
-    nodes: pa.Table, labels: np.ndarray, k: int, previous: Clustering | None
-) -> tuple[np.ndarray, dict[str, float]]:
-    """The id of each cluster, and the churn among the nodes that the previous run had too."""
+def _previous_ids(nodes: pa.Table, previous: Clustering | None) -> np.ndarray:
+    """Each node's cluster in the previous run, or -1."""
     if previous is None:
-        return np.arange(k, dtype=np.int32), {}
-    rows = row_numbers(nodes, previous.assignments)
-    now, before = labels[rows >= 0], previous.assignments["cluster"].to_numpy()[rows[rows >= 0]]
-    ids = inherited_ids(now, before, k, previous.next_id)
-    return ids, {"churn": float((ids[now] != before).mean())} if len(now) else {}
+        return np.full(len(nodes), -1)
+    return np.append(previous.assignments["cluster"].to_numpy(), -1)[row_numbers(nodes, previous.assignments)]
 
 
 def _nodes_of(events: Events, side: str) -> pa.Table:

@@ -70,11 +70,11 @@ def _verdict(metrics: dict[str, float]) -> dict[str, str]:
         text += " Another seed draws the borders differently, so lean on the members with a high confidence."
         return {
             "tone": "unsure",
-            "heading": "There is structure, but more than one way to divide it",
+            "heading": "The borders between these clusters are uncertain",
             "text": text,
         }
     if modularity < CLEAR:
-        return {"tone": "unsure", "heading": "The clusters are real, but loose", "text": text}
+        return {"tone": "unsure", "heading": "The clusters are loose", "text": text}
     return {"tone": "good", "heading": "The log divides into clear clusters", "text": text}
 
 

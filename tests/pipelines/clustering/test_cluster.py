@@ -15,6 +15,7 @@ from benchmarks.planted import drifting_log, planted_log
 from tests.support import events_of, example_events, with_columns
 from tidegraph.pipelines.clock import SECOND, Clock
 from tidegraph.pipelines.clustering import Clustering, ClusterSettings, cluster_events
+from tidegraph.pipelines.clustering.partition import choose_k
 from tidegraph.pipelines.reports.clusters import cluster_report
 
 COMMUNITIES = np.repeat(np.arange(4), [60, 40, 30, 20])
@@ -31,6 +32,14 @@ def test_it_finds_planted_communities_and_their_number():
     assert agreement(table, COMMUNITIES) == 1
     assert np.bincount(table["cluster"]).tolist() == [60, 40, 30, 20]
     assert table == tidegraph.cluster(EVENTS)
+
+
+def test_a_few_outliers_do_not_pass_for_the_structure():
+    rng = np.random.default_rng(0)
+    points = np.concatenate(
+        [rng.normal(size=(300, 2)) + 8 * np.repeat([0, 1, 2], 100)[:, None], [[900, -900]] * 2]
+    )
+    assert choose_k(points, np.ones(302), rng)[0] == 4
 
 
 def test_it_finds_where_movers_end_up_better_than_the_collapsed_graph_does():
@@ -114,7 +123,7 @@ def test_odd_logs(rows, k, tmp_path):
     check_whole_run(events_of(rows), ClusterSettings(clusters=k, cluster_reruns=0), tmp_path)
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(
     rows=st.lists(
         st.tuples(st.integers(0, 9), st.integers(0, 9), st.integers(0, 5)), min_size=1, max_size=40

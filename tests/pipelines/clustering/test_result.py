@@ -7,12 +7,14 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 import tidegraph
 from benchmarks.planted import ABSENT, planted_log
 from tests.support import events_of
 from tidegraph.pipelines.clustering import Clustering, ClusterSettings, cluster_events
 from tidegraph.pipelines.clustering.identity import inherited_ids
+from tidegraph.pipelines.clustering.partition import partition
 
 COMMUNITIES = np.repeat(np.arange(3), [40, 30, 20])
 
@@ -38,9 +40,18 @@ def test_clusters_keep_their_ids_when_one_ends_and_another_begins():
     assert found.metrics["churn"] == pytest.approx(1 / 60) and found.metrics["stability"] == 1
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_of_two_equally_good_partitions_the_previous_one_stays(axis):
+    rng, corners = np.random.default_rng(0), np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], 25, 0)
+    points, before = corners + rng.normal(0, 0.01, corners.shape), corners[:, axis]
+    assert adjusted_rand_score(before, partition(points, np.ones(100), 2, rng, before).labels) == 1
+    stretched = points * np.where(np.arange(2) == axis, 1, 2)
+    assert adjusted_rand_score(before, partition(stretched, np.ones(100), 2, rng, before).labels) < 0.1
+
+
 def test_a_stray_member_does_not_hand_on_an_id():
     now, before = np.repeat([0, 0, 1, 1], [50, 20, 10, 1]), np.repeat([7, 4, 7, 4], [50, 20, 10, 1])
-    assert inherited_ids(now, before, 2, next_id=9).tolist() in ([7, 9], [4, 7])
+    assert inherited_ids(now, before, 2, next_id=9).tolist() == [7, 9]
     assert inherited_ids(now[:0], before[:0], 2, next_id=9).tolist() == [9, 10]
 
 
