@@ -81,6 +81,15 @@ class Clock:
         return (moment - EPOCH) // timedelta(microseconds=1) * 1000 + getattr(moment, "nanosecond", 0)
 
 
+def require_span(first: int, last: int) -> None:
+    """Differences of ticks must fit in 64 bits, with room for a horizon."""
+    if int(last) - int(first) >= 2**62 + 2**61:
+        raise InputError(
+            "These times are too far apart: over 219 years, or 6.9 billion steps. "
+            "Check the time column and its unit, or leave out the earliest events."
+        )
+
+
 def _number(value: Any) -> Decimal | None:
     """Read through text, as ingest does, so that 0.1 is the same tick in both."""
     if not isinstance(value, Real | Decimal | str):

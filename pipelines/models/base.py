@@ -60,7 +60,7 @@ class Model(nn.Module, ABC):
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray: ...
 
     def shortlist(self, sources: np.ndarray, time: int) -> np.ndarray:
-        """[Q, candidates], ascending, from history, paths, popularity and the nearest embeddings, padded with UNKNOWN."""
+        """[Q, candidates] from history, paths, popularity and nearest embeddings: ascending, padding first."""
         times, count = np.full(len(sources), time), self.settings.candidates
         return np.sort(self.signals.candidates(sources, times, count, self.signals.nearest(sources, time)))
 

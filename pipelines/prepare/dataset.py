@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from ..clock import require_span
 from ..duck import connect
 from ..errors import InputError
 from ..events import Events
@@ -17,6 +18,9 @@ MOST_KINDS = 15  # rarer kinds share one code
 def prepare(events: Events, validation: float = 0.15, test: float = 0.15) -> Dataset:
     """Number the nodes and keep the last `validation` and `test` shares of the events out of training."""
     columns = [name for name in ("source", "target", "time", "kind") if name in events.table.column_names]
+    times = events.table["time"].to_numpy()
+    if len(times):
+        require_span(times[0], times[-1])
     with connect() as db:
         db.register(
             "log", events.table.select(columns).append_column("position", pa.array(np.arange(len(events))))
@@ -24,7 +28,6 @@ def prepare(events: Events, validation: float = 0.15, test: float = 0.15) -> Dat
         db.execute("CREATE TEMP TABLE times AS SELECT time, min(position) AS start FROM log GROUP BY time")
         train_stop, validation_stop = _split(db, len(events), validation, test)
         nodes, ends = _number_nodes(db, events.graph == "bipartite")
-        times = events.table["time"].to_numpy()
         step = _typical_step(db, train_stop) or events.clock.unit
         schema = Schema(
             graph=events.graph,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..clock import require_span
 from ..errors import InputError
 from ..events import Events
 from ..graph import EventLog
@@ -47,6 +48,12 @@ def replace_log(model: Model, log: EventLog) -> None:
 
 def _check_same_log(model: Model, events: Events) -> None:
     schema = model.schema
+    extremes = [
+        *model.history.log.time[:1],
+        *model.history.log.time[-1:],
+        *(events.table["time"][end].as_py() for end in (0, -1)),
+    ]
+    require_span(min(extremes), max(extremes))
     if events.graph != schema.graph:
         raise InputError(
             f"The model is for a {schema.graph} log, not a {events.graph} one. Use graph={schema.graph!r}."

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..clock import require_span
 from ..errors import InputError, SettingsError
 from ..events import Events
 from ..graph import UNKNOWN
@@ -168,6 +169,7 @@ class Recommender:
                 f"The time {time!r} is before the newest observed event, at {clock.written(self.newest)}. "
                 "Give that time or a later one, or leave it out."
             )
+        require_span(min(self.model.history.log.time[:1], default=ticks), ticks)
         return ticks
 
     def _looks_ahead(self, horizon: Any) -> bool:

@@ -12,6 +12,7 @@ RANK = 32
 FIRST_FIT, GROWTH = 64, 1.2  # refits at growing intervals cost six times the last one in all
 MOST_EVENTS = 2_000_000
 ITERATIONS = 3
+FADING = 3.0  # the oldest event weighs e⁻³ of the newest
 FITS = np.append(0, FIRST_FIT * GROWTH ** np.arange(120)).astype(np.int64)
 
 
@@ -21,12 +22,13 @@ def last_fit(positions: np.ndarray) -> np.ndarray:
 
 
 def fit_factors(log: EventLog, bipartite: bool) -> np.ndarray:
-    """[nodes so far, RANK]: a basis of the leading right singular vectors of the damped adjacency matrix."""
+    """[nodes so far, RANK]: a basis of the leading right singular vectors of the faded adjacency matrix."""
     log = log[-MOST_EVENTS:]
     nodes = int(log.ends.max(initial=0)) + 1
-    picks = sparse.csr_array((np.ones(len(log), bool), (log.source, log.target)), (nodes, nodes))
-    picks = (picks if bipartite else picks + picks.T).astype(np.float32)
-    rows, columns = (np.maximum(picks.sum(axis), 1) for axis in (1, 0))
+    weights = np.exp(np.linspace(-FADING, 0, len(log), dtype=np.float32))
+    picks = sparse.csr_array((weights, (log.source, log.target)), (nodes, nodes))
+    picks = (picks if bipartite else picks + picks.T).log1p()
+    rows, columns = (picks.sum(axis) + 1 for axis in (1, 0))
     picks = (sparse.diags_array(rows**-0.5) @ picks @ sparse.diags_array(columns**-0.25)).tocsr()
     basis = np.random.default_rng(0).standard_normal((nodes, RANK), np.float32)
     for _ in range(ITERATIONS):

@@ -36,9 +36,10 @@ MEASURES = {
     },
     "The pair's own history": {
         "pair": f"{_PAST} events goals occasions_ago fast_share slow_share fast_rate slow_rate"
+        " middle_rate volume"
         " events_ago loyalty pick_rank rank target_rank is_self"
     },
-    "Contact in the other direction": {"reverse": f"{_PAST} slow_share slow_rate unanswered"},
+    "Contact in the other direction": {"reverse": f"{_PAST} slow_share middle_rate slow_rate unanswered"},
     "The target's popularity": {
         "target_in": f"{_PAST} partners repeating goal_share repeat_share latest_picker_occasions"
         f" {_RATES} new_rate_1 new_rate_2 new_rate_3 new_rate_4"
@@ -175,7 +176,7 @@ def _pair(
     target: int,
     time: int,
 ) -> int:
-    events_ago = loyalty = 0.0
+    events_ago = loyalty = middle_rate = volume = back_middle = 0.0
     ago = fast_share = slow_share = fast_rate = slow_rate = back_share = back_rate = back_rank = 0.0
     if link.events:
         missed = tallies.roles[source, OUT].occasions - link.source_occasions
@@ -189,11 +190,14 @@ def _pair(
         fast_share = 50 * link.shares[0] * (1 - SHARE_RATES[0]) ** missed
         slow_share = 200 * link.shares[1] * (1 - SHARE_RATES[1]) ** missed
         fast_rate = 4 * link.rates[0] * exp((link.time - time) / stream.pair_scales[0])
-        slow_rate = 4 * link.rates[1] * exp((link.time - time) / stream.pair_scales[1])
+        middle_rate = 4 * link.rates[1] * exp((link.time - time) / stream.pair_scales[1])
+        slow_rate = 4 * link.rates[2] * exp((link.time - time) / stream.pair_scales[2])
+        volume = slow_rate * link.volume / link.rates[2]
     if reverse.events:
         missed = tallies.roles[target, OUT].occasions - reverse.source_occasions
         back_share = 200 * reverse.shares[1] * (1 - SHARE_RATES[1]) ** missed
-        back_rate = 4 * reverse.rates[1] * exp((reverse.time - time) / stream.pair_scales[1])
+        back_middle = 4 * reverse.rates[1] * exp((reverse.time - time) / stream.pair_scales[1])
+        back_rate = 4 * reverse.rates[2] * exp((reverse.time - time) / stream.pair_scales[2])
     for place in range(PARTNERS if link.events or reverse.events else 0):
         if tallies.partners[target, place] == source:
             back_rank = PARTNERS / (1.0 + place)
@@ -204,12 +208,19 @@ def _pair(
     at = _put(
         row,
         at,
-        (events_ago, loyalty, 100.0 * around.marks[target, PICK_RANK], 100.0 * around.marks[target, RANK]),
+        (
+            middle_rate,
+            volume,
+            events_ago,
+            loyalty,
+            100.0 * around.marks[target, PICK_RANK],
+            100.0 * around.marks[target, RANK],
+        ),
     )
     row[at], row[at + 1] = back_rank, source == target and source != 0
     at = _put(row, at + 2, _past(stream, reverse, time))
     unanswered = reverse.events > 0 and (link.events == 0 or reverse.time > link.time)
-    return _put(row, at, (back_share, back_rate, 1.0 * unanswered))
+    return _put(row, at, (back_share, back_middle, back_rate, 1.0 * unanswered))
 
 
 @step

@@ -27,7 +27,9 @@ ROLE = np.dtype(
 _SOURCE_THEN = [
     (name, np.float32) for name in ("source_occasions", "source_events", "first_source_occasions")
 ]
-LINK = np.dtype([*_COMMON, *_SOURCE_THEN, ("shares", "f4", 2), ("rates", "f4", 2)], align=True)
+LINK = np.dtype(
+    [*_COMMON, *_SOURCE_THEN, ("shares", "f4", 2), ("rates", "f4", 3), ("volume", "f4")], align=True
+)
 HABITS = ("repeats_last", "replies", "target_closeness", "target_partners", "crowding")
 
 
@@ -46,12 +48,12 @@ class Stream(NamedTuple):
     kinds: int
     long_ago: float  # ticks after which an event hardly counts as close
     instant: float  # ticks within which all events are equally close
-    pair_scales: tuple[float, float]  # ticks over which a pair's rates fade
+    pair_scales: tuple[float, float, float]  # ticks over which a pair's rates fade
 
 
-def scales(schema: Schema) -> tuple[float, float, tuple[float, float]]:
-    ratio = schema.span / schema.gap
-    return 10.0 * schema.span, schema.step / 4, (schema.gap * ratio**0.4, schema.gap * ratio**0.8)
+def scales(schema: Schema) -> tuple[float, float, tuple[float, float, float]]:
+    gap, ratio = schema.gap, schema.span / schema.gap
+    return 10.0 * schema.span, schema.step / 4, (gap * ratio**0.25, gap * ratio**0.5, gap * ratio**0.75)
 
 
 class Tallies(NamedTuple):
@@ -130,12 +132,15 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
                 sender.occasions - link.source_occasions
             )
             link.shares[scale] = faded + SHARE_RATES[scale]
+        link.volume *= 0 if new_pair else exp((link.time - time) / stream.pair_scales[2])
+        for scale in range(3):
             link.rates[scale] = 1 + (
                 0 if new_pair else link.rates[scale] * exp((link.time - time) / stream.pair_scales[scale])
             )
         link.source_occasions, link.source_events = sender.occasions, sender.events
         if new_pair:
             link.first_source_occasions = sender.occasions
+    link.volume += 1
     _count(link, event, time, goal)
 
     width = stream.features.shape[1]

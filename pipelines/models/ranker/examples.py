@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 POOL = 128  # retrieved candidates that hard negatives are drawn from
 HARD_SHARE = 0.6
+RARELY = 0.01
 ODDS_WEIGHT = 0.25
 QUERIES_AT_ONCE = 1024
 ABSENT = -1e4  # the log weight of padding
@@ -64,6 +65,9 @@ def make_examples(
         pool = model.signals.candidates(queries.source[part], queries.time[part], POOL)
         targets[part, :most_true] = _some_of(true, most_true, rng)
         targets[part, most_true:], weights[part] = _rivals(pool, true, anyone, model.settings.negatives, rng)
+    # Most logs have one true target at a time, and need no room for more.
+    unused = np.flatnonzero((targets[:, 1:most_true] != UNKNOWN).mean(0) < RARELY) + 1
+    targets, most_true = np.delete(targets, unused, 1), most_true - len(unused)
     inputs = torch.empty(*targets.shape, model.width, dtype=torch.float16, device=model.device)
     for part in parts:
         inputs[part] = model.inputs(queries.source[part], targets[part], queries.time[part])

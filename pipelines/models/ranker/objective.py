@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 VALIDATION_QUERIES = 3000
 FEWEST_STEPS = 60  # in an epoch, so that a small log is learned too
-MOST_TRUE = {"next_event": 2, "horizon": 10}
+MOST_TRUE = {"next_event": 8, "horizon": 10}
 QUERY_SHARE = {"next_event": 1.0, "horizon": 0.3}
 
 

@@ -41,7 +41,7 @@ def next_event_queries(log: EventLog, slots: np.ndarray, most: int, rng: np.rand
     )
     chosen = _prefer_recent(len(keys), most, rng)
     times = log.time[keys[chosen] >> 32]
-    return Queries(keys[chosen] & 0xFFFFFFFF, times, log.position(times + 1), np.sqrt(counts[chosen]))
+    return Queries(keys[chosen] & 0xFFFFFFFF, times, log.position(times + 1), 1.0 * counts[chosen])
 
 
 def horizon_queries(

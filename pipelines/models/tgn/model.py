@@ -9,7 +9,8 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...graph import UNKNOWN, Schema
+from ...graph import UNKNOWN, EventLog, Schema
+from ...graph.arrays import with_room
 from ...graph.places import Places
 from ..base import Objective
 from ..memory import MemoryModel
@@ -136,7 +137,7 @@ class TGN(MemoryModel):
         """h_i at a layer, from the layer below at i and at its latest neighbours."""
         if depth == 0:
             return self._inputs(nodes, times)
-        log, count = self.history.log, self.settings.neighbours
+        log, count = self._padded_log, self.settings.neighbours
         slots = self.history.latest(nodes, positions, count)
         present = slots >= 0
         partners = np.where(present, log.slot_nodes[slots ^ 1], UNKNOWN).ravel()
@@ -162,7 +163,7 @@ class TGN(MemoryModel):
 
     def _links(self, slots: np.ndarray, ticks: np.ndarray) -> Tensor:
         """[e ‖ φ(Δ)], where e is the event's features, its kind and its direction."""
-        log, events = self.history.log, slots >> 1
+        log, events = self._padded_log, slots >> 1
         kinds = log.kind[events][..., None] == np.arange(1, len(self.schema.kinds) + 1)
         e = np.concatenate([log.features[events], kinds, self._is_target(slots)[..., None]], -1)
         return self.link(self.tensor(e), self.tensor(self.schema.elapsed(ticks)))
@@ -170,7 +171,13 @@ class TGN(MemoryModel):
     def _idle(self, nodes: np.ndarray, times: np.ndarray, position: int) -> np.ndarray:
         """Ticks since each node's memory was last updated; none for a new node."""
         last = self.history.latest(nodes, position, 1)[:, 0]
-        return (times - self.history.log.time[last // 2]) * (last >= 0)
+        return (times - self._padded_log.time[last // 2]) * (last >= 0)
+
+    @property
+    def _padded_log(self) -> EventLog:
+        """Padding reads the last event and is then masked, so an emptied history needs one to read."""
+        log = self.history.log
+        return log if len(log) else EventLog(*(with_room(column, 1) for column in vars(log).values()))
 
     def _is_target(self, slots: np.ndarray) -> np.ndarray:
         return (slots & 1 == 1) & (not self.schema.undirected)

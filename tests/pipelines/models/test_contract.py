@@ -201,6 +201,11 @@ def test_a_forgotten_id_is_a_stranger(variant, tmp_path):
     assert source not in tidegraph.load(tmp_path / "model").embed()["node"].to_pylist()
 
 
+def test_a_model_whose_history_is_emptied_still_answers(variant):
+    emptied = fitted(variant).replay(parts()[0][:0])
+    assert np.isfinite(emptied.score("stranger", "novelty")).all() and len(emptied.recommend("stranger")) == 0
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_cuda_agrees_with_the_cpu(variant, tmp_path):
     earlier, later = parts()
