@@ -35,7 +35,8 @@ class LookupAdam(torch.optim.Adam):
     def __init__(self, model: nn.Module, rate: float, lookup_rate: float) -> None:
         tables = [module.weight for module in model.modules() if isinstance(module, Lookup)]
         dense = [weight for weight in model.parameters() if all(weight is not table for table in tables)]
-        super().__init__([{"params": dense}, {"params": tables, "lr": lookup_rate}], rate, fused=True)
+        groups: list[dict[str, Any]] = [{"params": dense}, {"params": tables, "lr": lookup_rate}]
+        super().__init__(groups, rate, fused=True)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

@@ -30,7 +30,7 @@ class DySAT(EmbeddingModel):
         super().__init__(settings, schema)
         size = settings.dimensions
         self.periods = settings.periods(schema)
-        self.static = Lookup(schema.trained_nodes, size, 0.3, settings.static_dropout)  # W x for a one-hot x
+        self.static = Lookup(schema.trained_nodes, size, 0.05, settings.static_dropout)  # W x for a one-hot x
         self.node_input = nn.Linear(schema.node_scaler.width, size) if schema.node_scaler.width else None
         self.structural = StructuralAttention(size, settings.structural_heads, settings.dropout)
         self.temporal = TemporalAttention(size, settings.temporal_heads, settings.steps, settings.dropout)
@@ -46,7 +46,7 @@ class DySAT(EmbeddingModel):
             self._snapshots = prepared_snapshots(arrays)
 
     def reset(self) -> None:
-        self._position = -1
+        self._position, self._done = -1, np.zeros(0, bool)
 
     def erase(self, node: int) -> None:
         self.static.erase(node)

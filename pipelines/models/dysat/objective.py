@@ -89,10 +89,9 @@ class WalkObjective(Objective):
         walked = drawn[:, : settings.walk_length]
         apart = np.abs(np.subtract.outer(*[np.arange(settings.walk_length)] * 2))
         together = model.tensor((apart <= settings.window) & (walked[:, :, None] != walked[:, None]))
-        loss = walk_loss(
-            *on_walks.split([settings.walk_length, settings.negatives], 1), together, settings.negative_weight
-        )
-        return loss + self._link_loss(on_links) if len(links) else loss
+        on_walks, negatives = on_walks.split([settings.walk_length, settings.negatives], 1)
+        loss = walk_loss(on_walks, negatives, together, settings.negative_weight)
+        return loss + self._link_loss(on_links, link_steps) if len(links) else loss
 
     def _embeddings(self, window: Window, *groups: tuple[np.ndarray, np.ndarray]) -> list[Tensor]:
         """[rows, columns, d] for each group of steps [rows] and nodes [rows, columns], each computed once."""
@@ -105,12 +104,8 @@ class WalkObjective(Objective):
     def _next_links(self, window: Window, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Events as [source, target, random target], each with the step before its own."""
         log, stops = self.model.history.log, [stop for _, stop in window.bounds]
-        events = (
-            rng.integers(stops[0], stops[-1], self.model.settings.walks_per_step)
-            if stops[0] < stops[-1]
-            else []
-        )
-        slots = log.queries(np.array(events, np.int64), self.model.schema.undirected, rng)
+        count = self.model.settings.walks_per_step if stops[0] < stops[-1] else 0
+        slots = log.queries(rng.integers(stops[0], stops[-1], count), self.model.schema.undirected, rng)
         nodes = [
             log.slot_nodes[slots],
             log.slot_nodes[slots ^ 1],
@@ -118,9 +113,14 @@ class WalkObjective(Objective):
         ]
         return np.searchsorted(stops, slots // 2, "right") - 1, np.column_stack(nodes)
 
-    def _link_loss(self, embeddings: Tensor) -> Tensor:
-        """Logistic regression on e_u ∘ e_v. Without a `forecast_weight` it leaves the embeddings alone."""
-        weight = self.model.settings.forecast_weight
-        embeddings = embeddings if weight else embeddings.detach()
-        logits = (embeddings[:, :1] * embeddings[:, 1:]) @ self.model.link_weights
-        return (weight or 1) * F.softplus(logits[:, 1] - logits[:, 0]).mean()
+    def _link_loss(self, embeddings: Tensor, steps: np.ndarray) -> Tensor:
+        """A softmax of w·(e_u ∘ e_v) over the true target and all the random ones of the same step.
+
+        Without a `forecast_weight` it fits w and leaves the embeddings alone.
+        """
+        model, weight = self.model, self.model.settings.forecast_weight
+        sources, targets, random = (embeddings if weight else embeddings.detach()).unbind(1)
+        sources = sources * model.link_weights
+        rivals = (sources @ random.T).masked_fill(model.tensor(steps[:, None] != steps), -torch.inf)
+        logits = torch.column_stack([(sources * targets).sum(1), rivals])
+        return -(weight or 1) * logits.log_softmax(1)[:, 0].mean()

@@ -14,10 +14,10 @@ DEFAULT_SNAPSHOTS = 12
 class DySATSettings(ModelSettings):
     preparation: ClassVar[str] = "snapshots:build_snapshots"
 
-    epochs: PositiveInt = 10
-    learning_rate: PositiveFloat = 1e-2
+    epochs: PositiveInt = 6
+    learning_rate: PositiveFloat = 5e-3
     static_learning_rate: PositiveFloat = 1e-2
-    static_dropout: float = Field(0.1, ge=0, lt=1)
+    static_dropout: float = Field(0.05, ge=0, lt=1)
 
     period: str | float | None = None
     snapshots: PositiveInt | None = None
@@ -28,15 +28,15 @@ class DySATSettings(ModelSettings):
     structural_heads: PositiveInt = 16
     temporal_heads: PositiveInt = 16
     neighbours: PositiveInt = 100
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(0.0, ge=0, lt=1)
 
     walks: PositiveInt = 1
     walk_length: int = Field(20, ge=2)
     window: PositiveInt = 10
     negatives: PositiveInt = 10
     negative_weight: PositiveFloat = 0.1
-    walks_per_step: PositiveInt = 1024
-    forecast_weight: NonNegativeFloat = 0.0
+    walks_per_step: PositiveInt = 512
+    forecast_weight: NonNegativeFloat = 0.5
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -22,7 +22,7 @@ class JODIESettings(ModelSettings):
     static_dimensions: PositiveInt = 64
     code_dimensions: PositiveInt = 128
     t_batch: bool = False
-    drift_weight: NonNegativeFloat = 1.0
+    drift_weight: NonNegativeFloat = 0.1
     static_learning_rate: PositiveFloat = 1e-2
     static_dropout: float = Field(0.1, ge=0, lt=1)
 
@@ -99,7 +99,8 @@ class JODIE(RecurrentModel):
         return (1 + self.projection * elapsed) * self.read(nodes, last_slots)
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
-        return self.project(nodes, self.last_slots(nodes, times), times)
+        """[û ‖ ū]: every node, on either side, projected to the time."""
+        return torch.cat([self.project(nodes, self.last_slots(nodes, times), times), self.static(nodes)], 1)
 
     def predict(self, sources: np.ndarray, times: np.ndarray) -> Prediction:
         """j̃ = W₁û + W₂ū + W₃i_prev + W₄ī_prev + b, with i_prev as it is just before the time."""

@@ -74,7 +74,7 @@ def test_t_batches_equal_one_event_at_a_time_and_wide_batches_read_their_start(r
         state, seen = one_at_a_time(model, log.position(time), starts)
         for node, actual in zip(state, model.embed(np.array([*state, 0]), time), strict=False):
             projected = (1 + model.projection * delta(model, time - seen[node])) * state[node]
-            np.testing.assert_allclose(actual, projected, atol=2e-4)
+            np.testing.assert_allclose(actual, torch.cat([projected, model.static.weight[node]]), atol=2e-4)
 
 
 def test_t_batches_give_the_gradient_of_one_event_at_a_time():
