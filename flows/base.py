@@ -3,14 +3,15 @@
 import inspect
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
+from uuid import UUID
 
 from prefect import Flow, get_client
-from prefect.client.schemas.sorting import TaskRunSort
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
+from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -20,7 +21,7 @@ from ..storage.servers import PrefectServer
 from ..storage.workspace import Workspace
 from ..tasks.job import Job, Logs, listed
 
-RECORDING_SECONDS = 5.0
+RECORDING_SECONDS = 15.0
 _open_job: ContextVar[Job | None] = ContextVar("open_job", default=None)
 
 
@@ -80,7 +81,7 @@ class WorkspaceFlow(Flow[..., dict[str, Any]]):
                 try:
                     return super().__call__(**call)
                 finally:
-                    wait_for_records()
+                    wait_for_records(job.last_task)
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         return map_text(redact, super().serialize_parameters(parameters))
@@ -111,14 +112,14 @@ def require_prefect() -> None:
             )
 
 
-def wait_for_records() -> None:
-    """Task records reach the server in the background, and it writes them in batches."""
+def wait_for_records(last_task: UUID | None = None) -> None:
+    """Logs and task records are sent, and then stored, in the background. A server that stops now would lose them."""
     APILogWorker.drain_all()
     EventsWorker.drain_all()
     deadline = time.monotonic() + RECORDING_SECONDS
     with get_client(sync_client=True) as client:
-        while time.monotonic() < deadline:
-            time.sleep(0.25)
-            latest = client.read_task_runs(sort=TaskRunSort.EXPECTED_START_TIME_DESC, limit=5)
-            if all(task.state and task.state.is_final() for task in latest):
-                return
+        while last_task and time.monotonic() < deadline:
+            with suppress(ObjectNotFound):
+                if (state := client.read_task_run(last_task).state) and state.is_final():
+                    return
+            time.sleep(0.05)

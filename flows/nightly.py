@@ -47,7 +47,7 @@ def _retrain(job: Job, stored: IngestResult) -> None:
         scores = models.evaluate(job, run_id)
         scores |= models.cluster(job, run_id)
         scores |= models.monitor(job, run_id, scores.get("clusters", {}).get("churn"))
-        verdict = gate.gate(job, scores)
+        verdict = gate.gate(job)
         entry = release.register(job, run_id, verdict, stored, scores)
         release.report(job, verdict, entry)
         release.publish(job, verdict, entry)

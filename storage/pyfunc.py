@@ -53,9 +53,14 @@ class Package:
             name: None if value == "" else value for name, value in (PARAMETERS | dict(params or {})).items()
         }
         try:
-            return self._answer(model_input, **given).to_pandas()
+            answer = self._answer(model_input, **given)
         except TidegraphError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
+        if any(
+            column.null_count for column in answer.columns
+        ):  # pandas would make them NaN, which JSON lacks
+            return answer.to_pandas(integer_object_nulls=True).replace({float("nan"): None})
+        return answer.to_pandas()
 
     def _answer(
         self,

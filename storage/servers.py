@@ -125,10 +125,6 @@ class PrefectServer(Server):
                 "SERVER_MEMO_STORE_PATH": folder / "blocks.toml",
                 "_SERVER_EPHEMERAL": "1" if purpose == "run" else "",
                 "_SERVER_WEBSERVER_ONLY": "1" if purpose == "ui" else "",
-                # With the defaults, a short-lived server loses most of its task records.
-                "SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": 100,
-                "SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": 100,
-                "SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": 0.2,
             }
             environment = {f"PREFECT_{name}": str(value) for name, value in settings.items()}
             super().__init__(["--prefect-socket", str(listener.fileno())], environment, [listener.fileno()])

@@ -108,4 +108,7 @@ def digest(job: Job) -> str:
         [hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()],
         tracking_place(),
     ]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+    as_text = json.loads(
+        json.dumps(parts, sort_keys=True), parse_int=str, parse_float=str
+    )  # a flag's "5" is 5
+    return hashlib.sha256(repr(as_text).encode()).hexdigest()[:16]

@@ -6,11 +6,13 @@ from typing import Any
 
 from ..pipelines.errors import InputError
 from ..pipelines.promotion import CONDITIONS, Comparison, compare_with_champion, judged_horizon, refreshed
+from ..pipelines.reports.artifacts import require_artifact
+from ..pipelines.reports.verdict import verdict as against_baselines
 from ..pipelines.serving import Recommender, load
 from ..storage.pyfunc import Package
 from ..storage.releases import WAITING, Release
 from .job import Job
-from .models import Scores, load_candidate
+from .models import load_candidate
 from .step import step
 
 
@@ -28,10 +30,10 @@ class Verdict:
 
 
 @step
-def gate(job: Job, scores: Scores) -> Verdict:
+def gate(job: Job) -> Verdict:
     previous = job.previous
     if previous is None:
-        return Verdict(f"The first model becomes champion. {standing(scores)}")
+        return Verdict(f"The first model becomes champion. {_standing(job)}")
     title = f"version {previous.latest.champion}"
     try:
         champion = _refreshed(job, Package(previous.package).recommender)
@@ -41,7 +43,7 @@ def gate(job: Job, scores: Scores) -> Verdict:
                 f"The pinned {title} cannot read these events. {error} "
                 f"Or lift the pin: tidegraph promote {previous.latest.champion}."
             ) from None
-        return Verdict(f"The champion, {title}, cannot read the log as it is now set up. {standing(scores)}")
+        return Verdict(f"The champion, {title}, cannot read the log as it is now set up. {_standing(job)}")
     comparison = _compare(job, load_candidate(job), champion)
     stays = Verdict(
         f"Not promoted: {comparison}.",
@@ -62,13 +64,10 @@ def gate(job: Job, scores: Scores) -> Verdict:
     return verdict
 
 
-def standing(scores: Scores) -> str:
-    mrr = {name: values["mrr"] for name, values in scores.items() if "mrr" in values}
-    own, best = mrr.pop("model"), max(mrr, key=mrr.__getitem__)
-    return (
-        f"Its MRR of {own:.3f} {'beats' if own > mrr[best] else 'does not beat'} "
-        f"the best baseline's {mrr[best]:.3f} ({best.replace('_', ' ')})."
-    )
+def _standing(job: Job) -> str:
+    """Against the baselines, in the report's own words."""
+    found = against_baselines(require_artifact(job.artifacts, "evaluation")["next_event"], "event")
+    return f"{found.heading}: {found.evidence}"
 
 
 def conditions_of(job: Job) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from ..storage.releases import Release, current_release
 from ..storage.workspace import Workspace
@@ -29,6 +30,7 @@ class Job:
         self.logs: list[str] = [resolved(log) for log in listed(logs)]
         self.plan = Plan.parse(settings or {})
         self.rehearsed: dict[str, Any] = {}
+        self.last_task: UUID | None = None
         self.staged = workspace.scratch / "staged"
         self.dataset = workspace.scratch / "dataset"
         self.candidate = workspace.scratch / "candidate"

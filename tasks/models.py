@@ -30,6 +30,8 @@ def train(job: Job, run_id: str) -> None:
     name, dataset = job.plan.run.model, Dataset.load(job.dataset)
     champion = _warm_start(job, dataset)
     checkpoint = job.workspace.checkpoints / f"{digest(job)}.safetensors"
+    for stale in set(job.workspace.checkpoints.glob("*")) - {checkpoint}:
+        stale.unlink()
     start = (
         " from its last finished epoch"
         if checkpoint.exists()

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
 from prefect.exceptions import MissingContextError
 
 from ..pipelines.errors import TidegraphError
@@ -23,6 +24,8 @@ P, R = ParamSpec("P"), TypeVar("R")
 def step(function: Callable[Concatenate[Job, P], R]) -> "Task[Concatenate[Job, P], R]":
     @wraps(function)
     def guarded(job: Job, *arguments: P.args, **keywords: P.kwargs) -> R:
+        if context := TaskRunContext.get():
+            job.last_task = context.task_run.id
         if function.__name__ in job.rehearsed:
             return job.rehearsed[function.__name__]
         try:

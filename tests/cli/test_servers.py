@@ -49,7 +49,7 @@ def test_answers_the_four_tasks_as_the_tables_do(serving):
 
     known, unknown = ask(client, [{"node": "007"}, {"node": "7"}], task="cluster")
     assert [(known["cluster"],)] == rows(workspace, "SELECT cluster FROM clusters WHERE node = '007'")
-    assert unknown["cluster"] is None
+    assert (type(known["cluster"]), unknown["cluster"], unknown["confidence"]) == (int, None, None)
 
 
 ONE = {"dataframe_records": [{"source": "a"}]}

@@ -28,7 +28,7 @@ def test_prints_one_object_with_scores_beside_baselines(first_run):
         "personal_frequency",
         "recent_popularity",
     }
-    assert "best baseline" in result["reason"]
+    assert "for the rule" in result["reason"]
     assert result["run_id"] in Path(result["report"]).read_text("utf-8")
 
 

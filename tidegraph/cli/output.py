@@ -1,6 +1,5 @@
 """Rows for people, pipes and files."""
 
-import csv
 import json
 import re
 import sys
@@ -16,8 +15,8 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
 ROWS_ON_SCREEN = 100
-FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-NUMBER = r"[+-]?\d+([.,]\d+)?"
+FORMULA = re.compile(r"(?![+-]\d+([.,]\d+)?(e[+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r])")  # but no plain number
+QUOTED = re.compile(r'[",;\t\r\n]')
 
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to a .csv, .parquet or .json file.")]
 Exact = Annotated[
@@ -33,7 +32,7 @@ def show_rows(rows: "DuckDBPyRelation", key: str, output: Path | None, as_json: 
     elif as_json:
         _write_json(rows, key, sys.stdout)
     elif sys.stdout.isatty():
-        shown = _as_text(rows.limit(ROWS_ON_SCREEN + 1), exact=True).fetchall()
+        shown = rows.limit(ROWS_ON_SCREEN + 1).project("COLUMNS(*)::VARCHAR").fetchall()
         print(table(rows.columns, shown[:ROWS_ON_SCREEN]))
         if len(shown) > ROWS_ON_SCREEN:
             print(f"These are the first {ROWS_ON_SCREEN} rows. A pipe or --output gets them all.")
@@ -80,18 +79,18 @@ def _write_json(rows: "DuckDBPyRelation", key: str, file: TextIO) -> None:
 
 
 def _write_csv(rows: "DuckDBPyRelation", file: TextIO, exact: bool) -> None:
-    batches = _as_text(rows, exact).to_arrow_reader(10_000)
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(name if exact or not re.search(FORMULA, name) else f"'{name}" for name in rows.columns)
+    batches = rows.project("COLUMNS(*)::VARCHAR").to_arrow_reader(10_000)
+    file.write(_line(rows.columns, exact))
     for batch in batches:
-        writer.writerows(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+        columns = (column.to_pylist() for column in batch.columns)
+        file.writelines(_line(row, exact) for row in zip(*columns, strict=True))
 
 
-def _as_text(rows: "DuckDBPyRelation", exact: bool) -> "DuckDBPyRelation":
-    columns = []
-    for position, kind in enumerate(rows.types, 1):
-        text = f"#{position}::VARCHAR"
-        runs = f"regexp_matches({text}, '{FORMULA}') AND NOT regexp_full_match({text}, '{NUMBER}')"
-        guarded = not exact and kind.id in ("varchar", "enum", "blob")
-        columns.append(f"if({runs}, '''' || {text}, {text})" if guarded else text)
-    return rows.project(", ".join(columns))
+def _line(cells: Iterable[str | None], exact: bool) -> str:
+    """The csv module would leave a lone carriage return unquoted, and so start a row inside an id."""
+    texts = (cell or "" for cell in cells)
+    safe = texts if exact else (f"'{text}" if FORMULA.match(text) else text for text in texts)
+    return (
+        ",".join('"' + text.replace('"', '""') + '"' if QUOTED.search(text) else text for text in safe)
+        or '""'
+    ) + "\n"
