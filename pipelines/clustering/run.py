@@ -101,7 +101,8 @@ def cluster_events(
     partner_clusters, partner_shares = subject.partner_clusters(labels, k)
     homes = np.where(subject.is_member, subject.by_node(labels), partner_clusters)
     ids = inherited_ids(labels[shared], before[shared], k, next_id)
-    metrics = {"clusters": k, **graph_measures(counts(*homes[subject.log.ends].T, (k, k)))}
+    traffic = counts(homes[subject.log.source], homes[subject.log.target], (k, k))
+    metrics = {"clusters": k, **graph_measures(traffic)}
     if shared.any():
         metrics["churn"] = float((ids[labels] != before)[shared].mean())
     retrain = own_training and len(events) <= MOST_EVENTS_RETRAINED

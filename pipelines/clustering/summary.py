@@ -65,7 +65,7 @@ class Summary:
 
     def _activity_bins(self) -> tuple[np.ndarray, list[Any]]:
         time = self.subject.log.time
-        count = min(ACTIVITY_BINS, np.count_nonzero(np.diff(time)) + 1)
+        count = min(ACTIVITY_BINS, int(np.count_nonzero(np.diff(time))) + 1)
         width = (int(time[-1]) - int(time[0])) // count + 1
         return (time - time[0]) // width, [
             self.clock.written(time[0] + width * step) for step in range(count)
@@ -107,7 +107,7 @@ class Summary:
             if not len(values) or not (deviation := values.std(dtype=np.float64)):
                 continue
             sizes, overall = np.bincount(clusters.ravel(), minlength=self.k), values.mean(dtype=np.float64)
-            sums = sum(np.bincount(column, values, self.k) for column in clusters.T)
+            sums = np.bincount(clusters.ravel(), values.repeat(clusters.shape[1]), self.k)
             for cluster in np.flatnonzero(sizes[: self.shown]):
                 mean = sums[cluster] / sizes[cluster]
                 gap = (mean - overall) / deviation
