@@ -60,7 +60,8 @@ def _kills(folder: Path) -> Iterator[list[Any]]:
             process.kill()
             said = process.communicate()[1].strip().rpartition("\n")[2]
         champion = _whole_champion(Workspace(path))
-        left = [child for child in family if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
+        alive = psutil.wait_procs(family, timeout=5)[1]
+        left = [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
         row = [
             f"{share * seconds:.1f}",
             said[:30] if process.returncode else "(it had ended)",

@@ -60,7 +60,7 @@ class WorkspaceFlow(Flow[..., dict[str, Any]]):
         bound = signature.bind(*arguments, **keywords)
         bound.apply_defaults()
         given = bound.arguments
-        shared = {
+        shared: dict[str, Any] = {
             "logs": listed(given.pop("logs")),
             "workspace": str(given.pop("workspace")),
             "settings": {**(given.pop("settings") or {}), **settings},
@@ -75,7 +75,8 @@ class WorkspaceFlow(Flow[..., dict[str, Any]]):
             self.rehearsal(job, **given)
             job.workspace.establish()
             server.start()
-            _ = job.registry  # MLflow opens while Prefect does
+            with suppress(OperationError):  # the flow tries again, and records the failure
+                _ = job.registry  # MLflow opens while Prefect does
             server.wait()
             with temporary_settings({PREFECT_API_URL: server.api_url}):
                 try:

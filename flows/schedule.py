@@ -62,14 +62,14 @@ def serve_on(
         run.serve(
             f"{job.workspace.path.name}-{job.workspace.manifest()['id'][:8]}",
             schedule=when,
-            parameters=map_text(_kept_secret, parameters),
+            parameters=map_text(kept_secret, parameters),
             limit=1,
             entrypoint_type=EntrypointType.MODULE_PATH,
             print_starting_message=False,
         )
 
 
-def _kept_secret(text: str) -> str:
+def kept_secret(text: str) -> str:
     """Prefect stores a deployment's parameters, so a URL with credentials goes by way of the environment."""
     if redact(text) == text:
         return text

@@ -49,7 +49,7 @@ class Package:
     def predict(self, model_input: "pd.DataFrame", params: Mapping[str, Any] | None = None) -> "pd.DataFrame":
         from mlflow.exceptions import MlflowException
 
-        given = {
+        given: dict[str, Any] = {
             name: None if value == "" else value for name, value in (PARAMETERS | dict(params or {})).items()
         }
         try:
@@ -78,7 +78,7 @@ class Package:
             return self.recommender.recommend(_ids(rows, "source"), k, time, horizon, reasons=reasons)
         if task == "score":
             pairs = {end: pa.array(_ids(rows, end), pa.string()) for end in ("source", "target")}
-            return pa.table(pairs | {"score": self.recommender.score(*pairs.values(), time)})
+            return pa.table(pairs | {"score": self.recommender.score(pairs["source"], pairs["target"], time)})
         nodes = _ids(rows, "source" if "source" in rows and "node" not in rows else "node")
         if task == "embed":
             return self.recommender.embed(nodes, time)

@@ -48,7 +48,7 @@ class Registry:
 
     def fetch(self, version: ModelVersion, folder: Path) -> Path | None:
         """The version's package, unless its files have been deleted."""
-        return download(self.client, version.run_id, version.tags[ARTIFACT], folder)
+        return download(self.client, str(version.run_id), version.tags[ARTIFACT], folder)
 
     def aliases(self) -> dict[str, int]:
         return {

@@ -1,12 +1,13 @@
 """A release is the champion with its tables. One link, `published`, says which release counts."""
 
 import json
+import math
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from ..pipelines.errors import InputError
 from .workspace import Workspace, flush
@@ -35,6 +36,15 @@ class Entry(BaseModel):
     nodes: int
     added: int = 0
     scores: dict[str, dict[str, float]] = {}  # by scorer, then by metric
+
+    @field_validator("scores")
+    @classmethod
+    def _finite(cls, scores: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
+        """JSON has no NaN, so one undefined metric would make the whole release unreadable."""
+        return {
+            scorer: {name: value for name, value in own.items() if math.isfinite(value)}
+            for scorer, own in scores.items()
+        }
 
 
 class Release(BaseModel):

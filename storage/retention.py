@@ -11,8 +11,8 @@ from .tracking import KEPT
 from .workspace import Workspace
 
 
-def prune(workspace: Workspace, registry: Registry, release: Release | None, keep: int) -> None:
-    """Keep the versions, artifacts and reports of the newest `keep` runs that came to their end."""
+def prune(workspace: Workspace, registry: Registry, release: Release | None, keep: int | None) -> None:
+    """Keep the versions, artifacts and reports of the newest `keep` runs, or of all, that came to their end."""
     published = {entry.run_id for entry in release.entries} if release else set()
     runs = registry.tracker.runs(f"tags.`{KEPT}` = 'yes'")
     whole = [run.info.run_id for run in runs if run.info.status == "FINISHED" or run.info.run_id in published]

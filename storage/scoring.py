@@ -70,7 +70,7 @@ class Champion:
 def scoring_app(workspace: Workspace) -> ASGIApp:
     champion = Champion(workspace)
     Thread(target=champion.follow, daemon=True).start()
-    app = scoring_server.init(champion)
+    app = scoring_server.init(champion)  # type: ignore[arg-type]
     app.add_api_route("/champion", lambda: {"version": champion.version})
     # MLflow answers for the model's errors itself, so these can only come from reading the request.
     for kind in (ValueError, TypeError, LookupError, AttributeError, RecursionError):

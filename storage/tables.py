@@ -49,7 +49,9 @@ COLUMNS = {
 
 def write_tables(folder: Path, answers: Mapping[str, pa.Table], entries: "list[Entry]", clock: Clock) -> None:
     """`answers` are the champion's tables, by name; `entries` make `runs` and `metrics`."""
-    runs = [entry.model_dump() | {"as_of": _as_of(entry.as_of, clock)} for entry in entries]
+    runs: list[dict[str, Any]] = [
+        entry.model_dump() | {"as_of": _as_of(entry.as_of, clock)} for entry in entries
+    ]
     metrics = [
         run | {"scorer": scorer, "metric": metric, "value": value}
         for run in runs

@@ -37,7 +37,11 @@ def validate(job: Job) -> None:
 @step
 def is_news(job: Job) -> bool:
     """Whether the events or the settings differ from the last published run's."""
-    return job.previous is None or job.workspace.store.changes(job.staged) or job.previous.job != digest(job)
+    store, previous = job.workspace.store, job.previous
+    if previous is None or store.changes(job.staged):
+        return True
+    # The count differs if a promotion observed events whose ingest was then undone.
+    return previous.job != digest(job) or previous.latest.events != store.totals().events
 
 
 @step

@@ -41,7 +41,8 @@ def gate(job: Job) -> Verdict:
         if previous.latest.pinned:
             raise InputError(
                 f"The pinned {title} cannot read these events. {error} "
-                f"Or lift the pin: tidegraph promote {previous.latest.champion}."
+                f"Or take back the change with `tidegraph ingest --undo`, and lift the pin with "
+                f"`tidegraph promote {previous.latest.champion}` before you make it again."
             ) from None
         return Verdict(f"The champion, {title}, cannot read the log as it is now set up. {_standing(job)}")
     comparison = _compare(job, load_candidate(job), champion)

@@ -9,9 +9,9 @@ from ..pipelines.errors import InputError
 from ..pipelines.promotion import CONDITIONS, refreshed
 from ..pipelines.serving import Recommender
 from ..storage.pyfunc import Package
-from ..storage.releases import Entry, Release, drop_old_releases
+from ..storage.releases import Entry, Release, current_release, drop_old_releases
 from ..storage.reports import write_cluster_report
-from ..storage.retention import discard
+from ..storage.retention import discard, prune
 from ..storage.tracking import tracking_place
 from ..storage.workspace import Workspace
 from .job import Job
@@ -31,20 +31,18 @@ def promote(workspace: Workspace, number: int, pin: bool = False) -> Entry:
         old = package.recommender
         conditions = previous.conditions if previous else _own_conditions(old)
         served = refreshed(old, workspace.store.read(), conditions)
-        unchanged = version.tags["fingerprint"] == workspace.store.fingerprint() and _rules(old) == _rules(
-            served
-        )
         clustering = Package(previous.package).clustering if previous else None
-        weights_of = int(version.tags.get("weights_of", number))
+        up_to_date = (
+            version.tags["fingerprint"] == workspace.store.fingerprint()
+            and _rules(old) == _rules(served)
+            and (package.clustering or not clustering)
+        )
+        champion, weights_of = number, int(version.tags.get("weights_of", number))
         with job.tracker.run("promote") as run_id:
-            if not unchanged or (clustering and not package.clustering):
+            if not up_to_date:
                 clustering = clustering and clustering.extended(served.model.history)
-                folder, champion = (
-                    workspace.scratch / "model",
-                    register_package(job, run_id, served, clustering, weights_of),
-                )
-            else:
-                champion = number
+                champion = register_package(job, run_id, served, clustering, weights_of)
+                folder = workspace.scratch / "model"
             reason = f"Version {number} was promoted by hand{' and pinned' * pin}."
             entry = _entry(
                 job,
@@ -81,17 +79,18 @@ def forget(
         registry = job.registry  # a server that is down stops this before anything changes
         erased = workspace.store.forget(node, side)
         node, side = erased.node, erased.side
-        champion = job.previous and _republish_without(job, job.previous, node, side)
+        champion = _republish_without(job, job.previous, node, side) if job.previous else None
         drop_old_releases(workspace, keep=1)
         shutil.rmtree(workspace.checkpoints, ignore_errors=True)
         older = {
-            number: version.run_id
+            number: str(version.run_id)
             for number, version in sorted(registry.versions().items())
             if (folder := registry.fetch(version, workspace.scratch / "fetched"))
             and _holds_once(folder, node, side)
         }
         if delete_versions:
             discard(workspace, registry, [registry.client.get_run(run_id) for run_id in set(older.values())])
+            prune(workspace, registry, current_release(workspace), keep=None)  # failed runs hold clusters too
         return Forgotten(node, side, erased.events, erased.rejected, champion, list(older), delete_versions)
 
 

@@ -32,11 +32,8 @@ def train(job: Job, run_id: str) -> None:
     checkpoint = job.workspace.checkpoints / f"{digest(job)}.safetensors"
     for stale in set(job.workspace.checkpoints.glob("*")) - {checkpoint}:
         stale.unlink()
-    start = (
-        " from its last finished epoch"
-        if checkpoint.exists()
-        else " from the champion's weights" * bool(champion)
-    )
+    start = " from the champion's weights" if champion else ""
+    start = " from its last finished epoch" if checkpoint.exists() else start
     say(f"Training {name} on {dataset.train_stop:,} events{start}.")
     recommender = fit_prepared(
         dataset,
@@ -72,7 +69,7 @@ def cluster(job: Job, run_id: str) -> Scores:
         seed=job.settings.seed,
         device=job.settings.device,
         fitted=load_candidate(job),
-        previous=job.previous and Package(job.previous.package).clustering,
+        previous=Package(job.previous.package).clustering if job.previous else None,
         progress=sys.stderr.isatty(),
     )
     clustering.save(job.clusters)

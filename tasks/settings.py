@@ -40,7 +40,7 @@ class RunSettings(Settings):
         return value
 
 
-OWN_PARTS = (LogSettings, RunSettings, ClusterSettings)
+OWN_PARTS: tuple[type[Settings], ...] = (LogSettings, RunSettings, ClusterSettings)
 
 
 @dataclass(frozen=True)

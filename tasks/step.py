@@ -7,7 +7,7 @@ from functools import wraps
 from traceback import format_exception
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from prefect import Task, get_run_logger, task
+from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 from prefect.exceptions import MissingContextError
@@ -18,12 +18,13 @@ from ..storage.errors import OperationError, SilentFeedError
 from .job import Job
 
 RETRY_DELAYS = [2.0, 10.0]
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def step(function: Callable[Concatenate[Job, P], R]) -> "Task[Concatenate[Job, P], R]":
     @wraps(function)
-    def guarded(job: Job, *arguments: P.args, **keywords: P.kwargs) -> R:
+    def guarded(job: Job, /, *arguments: P.args, **keywords: P.kwargs) -> R:
         if context := TaskRunContext.get():
             job.last_task = context.task_run.id
         if function.__name__ in job.rehearsed:
@@ -36,7 +37,7 @@ def step(function: Callable[Concatenate[Job, P], R]) -> "Task[Concatenate[Job, P
             kind = type(error) if isinstance(error, TidegraphError) else OperationError
             raise kind(redact(str(error))) from None
 
-    return task(
+    return Task(
         guarded,
         cache_policy=NO_CACHE,
         persist_result=False,

@@ -7,7 +7,7 @@ import pytest
 from tests.services import rows
 from tidegraph import InputError
 from tidegraph.storage.databases import LocalDatabase
-from tidegraph.storage.releases import current_release
+from tidegraph.storage.releases import Entry, current_release
 from tidegraph.storage.tracking import Tracker, connect
 from tidegraph.storage.workspace import Workspace
 from tidegraph.tasks import manual
@@ -72,3 +72,9 @@ def test_two_workspaces_on_one_server_get_models_of_their_own(workspace, tmp_pat
     with other.writing():
         other.establish()
         assert Tracker(other).name != Tracker(workspace).name == "tidegraph"
+
+
+def test_an_undefined_metric_does_not_spoil_a_release(first_run):
+    known = current_release(first_run.workspace).latest.model_dump()
+    entry = Entry(**known | {"scores": {"model": {"mrr": 0.5, "ap": float("nan")}}})
+    assert Entry.model_validate_json(entry.model_dump_json()).scores == {"model": {"mrr": 0.5}}

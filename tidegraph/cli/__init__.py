@@ -53,7 +53,7 @@ def main() -> None:
         outside = (
             type(error)
             .__module__.lstrip("_")
-            .startswith(("mlflow", "sqlalchemy", "sqlite3", "duckdb", "httpx", "safetensors"))
+            .startswith(("mlflow", "prefect", "sqlalchemy", "sqlite3", "duckdb", "httpx", "safetensors"))
         )
         if not outside and not isinstance(error, OperationError | OSError):
             raise
