@@ -18,6 +18,8 @@ from ..lookups import LookupAdam
 if TYPE_CHECKING:
     from .model import DySAT
 
+FEWEST_STEPS = 8  # in an epoch, so that a small log is learned too
+
 
 def walk_loss(walks: Tensor, negatives: Tensor, together: Tensor, negative_weight: float) -> Tensor:
     """The mean of −log σ(e_u·e_v) over pairs `together` in a walk, plus w_n times that of −log(1 − σ(e_n·e_v))."""
@@ -71,7 +73,8 @@ class WalkObjective(Objective):
 
     def _steps_in(self, window: Window) -> int:
         settings = self.model.settings
-        return -(-window.starts.shape[1] * settings.walks // settings.walks_per_step)
+        walks = window.starts.shape[1] * settings.walks
+        return min(max(-(-walks // settings.walks_per_step), -(-FEWEST_STEPS // len(self.windows))), walks)
 
     def _loss(
         self, window: Window, steps: np.ndarray, starts: np.ndarray, rng: np.random.Generator

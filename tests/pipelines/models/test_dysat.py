@@ -74,18 +74,18 @@ def test_the_state_holds_finished_periods_and_whole_batches_of_the_open_one():
     assert model.state_position(times).tolist() == [0, 6, 100, 100, 102, 192, 300]
 
 
-@pytest.mark.parametrize("forecast_weight", [0, 1])
-def test_it_learns_communities_and_places_a_newcomer_by_its_partners(forecast_weight):
+@pytest.mark.parametrize("loss", [{}, {"forecast_weight": 0, "negative_weight": 1}])
+def test_it_learns_communities_and_places_a_newcomer_by_its_partners(loss):
     rng = np.random.default_rng(0)
     rows = [
         (f"{'ab'[step % 2]}{u}", f"{'ab'[step % 2]}{v}", step)
         for step, (u, v) in enumerate(rng.integers(8, size=(300, 2)))
     ]
-    settings = {"epochs": 4, "validation": 0, "dimensions": 32, "walks_per_step": 16, "snapshots": 4}
-    model = tidegraph.fit(events_of(rows), "dysat", forecast_weight=forecast_weight, **settings)
-    model.observe(events_of([("new", f"b{partner}", 300 + partner) for partner in range(3)]))
+    settings = {"validation": 0, "dimensions": 32, "snapshots": 4, "steps": 4}
+    model = tidegraph.fit(events_of(rows), "dysat", **settings | loss)
+    model.observe(events_of([("new", f"b{turn % 8}", 300 + 25 * turn) for turn in range(12)]))
     for source, community in (("a0", "a"), ("b0", "b"), ("new", "b")):
-        assert {name[0] for name in model.recommend(source, 4, 400)["target"].to_pylist()} <= {community, "n"}
+        assert {name[0] for name in model.recommend(source, 4, 900)["target"].to_pylist()} <= {community, "n"}
 
 
 def test_embeddings_by_step_cover_empty_periods_and_late_arrivals():
