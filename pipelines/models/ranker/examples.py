@@ -1,4 +1,4 @@
-"""For each query, its true targets and a sample of rivals, with the weight that each rival stands for."""
+"""For each query, its true targets and a sample of rivals, with the chance that each had of being sampled."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -16,37 +16,44 @@ if TYPE_CHECKING:
 
 POOL = 128  # retrieved candidates that hard negatives are drawn from
 HARD_SHARE = 0.6
-RARELY = 0.01
 ODDS_WEIGHT = 0.25
+RARELY = 0.01
 QUERIES_AT_ONCE = 1024
 ABSENT = -1e4  # the log weight of padding
 
 
 @dataclass(frozen=True)
 class Examples:
-    inputs: Tensor  # [Q, true + rivals, features], in half precision to save memory
-    true: Tensor  # [Q, true]: each true target's share of its query's weight
-    rivals: Tensor  # [Q, rivals]: the log of how many targets each rival stands for
+    """A row holds a query's true targets, then its rivals."""
+
+    inputs: Tensor  # [Q, targets, features], in half precision to save memory
+    log_weights: Tensor  # [Q, targets]: −log of the target's chance of being drawn as a rival
+    shares: Tensor  # [Q, true targets]: of the query's weight
 
     def __len__(self) -> int:
-        return len(self.true)
+        return len(self.shares)
 
     def __getitem__(self, rows: Tensor) -> "Examples":
         return Examples(*(values.index_select(0, rows) for values in vars(self).values()))
 
     def loss(self, scores: Tensor) -> Tensor:
-        """A softmax ranks within a query; a logistic term makes scores log-odds, comparable across queries."""
-        true, rivals = scores.split([self.true.shape[1], self.rivals.shape[1]], 1)
-        rivals = rivals + self.rivals
+        """A softmax ranks within a query; a logistic term makes scores log-odds, comparable across queries.
+
+        True targets get their weight too. Otherwise whatever is seldom drawn as a rival would score too high.
+        """
+        true, rivals = self._split(scores + self.log_weights)
         ranking = F.softplus(rivals.logsumexp(1, keepdim=True) - true)
         odds = F.softplus(-true) + F.softplus(rivals).sum(1, keepdim=True)
-        return ((ranking + ODDS_WEIGHT * odds) * self.true).sum() / len(self)
+        return ((ranking + ODDS_WEIGHT * odds) * self.shares).sum() / len(self)
+
+    def _split(self, values: Tensor) -> tuple[Tensor, ...]:
+        return values.tensor_split([self.shares.shape[1]], 1)
 
     def reciprocal_rank(self, scores: Tensor) -> float:
-        """The MRR among all targets, as estimated from the rivals."""
-        true, rivals = scores.split([self.true.shape[1], self.rivals.shape[1]], 1)
-        ranks = 1 + ((rivals.unsqueeze(1) >= true.unsqueeze(2)) * self.rivals.exp().unsqueeze(1)).sum(2)
-        return float((self.true / ranks).sum() / self.true.sum().clamp(min=1e-9))
+        """The MRR of the true targets among the rivals, which the same correction makes a fair contest."""
+        true, rivals = self._split(scores + self.log_weights)
+        ranks = 1 + (rivals.unsqueeze(1) >= true.unsqueeze(2)).sum(2)
+        return float((self.shares / ranks).sum() / self.shares.sum().clamp(min=1e-9))
 
 
 def make_examples(
@@ -59,27 +66,48 @@ def make_examples(
 ) -> Examples:
     parts = [slice(first, first + QUERIES_AT_ONCE) for first in range(0, len(queries), QUERIES_AT_ONCE)]
     targets = np.zeros((len(queries), most_true + model.settings.negatives), np.int32)
-    weights = np.zeros((len(queries), model.settings.negatives), np.float32)
+    weights = np.zeros(targets.shape, np.float32)
     for part in parts:
         true = queries[part].true_targets(model.history, wanted)
         pool = model.signals.candidates(queries.source[part], queries.time[part], POOL)
-        targets[part, :most_true] = _some_of(true, most_true, rng)
-        targets[part, most_true:], weights[part] = _rivals(pool, true, anyone, model.settings.negatives, rng)
+        targets[part], weights[part] = draw(pool, true, most_true, anyone, model.settings.negatives, rng)
     # Most logs have one true target at a time, and need no room for more.
     unused = np.flatnonzero((targets[:, 1:most_true] != UNKNOWN).mean(0) < RARELY) + 1
-    targets, most_true = np.delete(targets, unused, 1), most_true - len(unused)
+    targets, weights = np.delete(targets, unused, 1), np.delete(weights, unused, 1)
     inputs = torch.empty(*targets.shape, model.width, dtype=torch.float16, device=model.device)
     for part in parts:
         inputs[part] = model.inputs(queries.source[part], targets[part], queries.time[part])
-    present = targets[:, :most_true] != UNKNOWN
-    shares = (
-        present
-        / np.maximum(present.sum(1, keepdims=True), 1)
-        * (queries.weight / queries.weight.mean())[:, None]
+    present = targets[:, : most_true - len(unused)] != UNKNOWN
+    shares = present * (queries.weight / queries.weight.mean() / np.maximum(present.sum(1), 1))[:, None]
+    return Examples(inputs, model.tensor(weights).log().clamp(min=ABSENT), model.tensor(shares).float())
+
+
+def draw(
+    pool: np.ndarray,
+    true: np.ndarray,
+    most_true: int,
+    anyone: NegativeSampler,
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some true targets and `count` rivals, each with the inverse of its chance.
+
+    Rivals come from the pool with a chance that falls by rank, and then from all the other targets alike.
+    """
+    chances = _chances(HARD_SHARE * count)
+    hard = (rng.random(pool.shape) < chances) & (pool != UNKNOWN) & ~_contains(true, pool)
+    order = np.argsort(~hard, 1, kind="stable")[:, np.minimum(np.arange(count), POOL - 1)]
+    is_hard = np.arange(count) < np.minimum(hard.sum(1, keepdims=True), count - 1)
+    easy, easy_weight = (
+        anyone.sample(is_hard.shape, rng),
+        len(anyone.nodes) / (~is_hard).sum(1, keepdims=True),
     )
-    return Examples(
-        inputs, model.tensor(shares.astype(np.float32)), model.tensor(weights).log().clamp(min=ABSENT)
-    )
+    rivals = np.where(is_hard, np.take_along_axis(pool, order, 1), easy)
+    weights = np.where(is_hard, 1 / chances[order], easy_weight * ~_contains(np.hstack([pool, true]), easy))
+    chosen = _some_of(true, most_true, rng)
+    in_pool = chosen[:, :, None] == pool[:, None, :]
+    own_weights = np.where(in_pool.any(2), 1 / chances[in_pool.argmax(2)], easy_weight)
+    return np.hstack([chosen, rivals]), np.hstack([own_weights, weights])
 
 
 def _some_of(true: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -87,23 +115,6 @@ def _some_of(true: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarra
     true = np.sort(np.pad(true, ((0, 0), (0, most))), 1)
     true[:, 1:][true[:, 1:] == true[:, :-1]] = UNKNOWN
     return np.take_along_axis(true, np.argsort(rng.random(true.shape) + (true == UNKNOWN), 1)[:, :most], 1)
-
-
-def _rivals(
-    pool: np.ndarray, true: np.ndarray, anyone: NegativeSampler, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw from the pool with a chance that falls by rank, fill up from all other targets, and weigh by 1 / chance."""
-    chances = _chances(HARD_SHARE * count)
-    hard = (rng.random(pool.shape) < chances) & (pool != UNKNOWN) & ~_contains(true, pool)
-    order = np.argsort(~hard, 1, kind="stable")[:, np.minimum(np.arange(count), POOL - 1)]
-    is_hard = np.arange(count) < np.minimum(hard.sum(1, keepdims=True), count - 1)
-    easy = anyone.sample(is_hard.shape, rng)
-    easy_weight = (
-        len(anyone.nodes) / (~is_hard).sum(1, keepdims=True) * ~_contains(np.hstack([pool, true]), easy)
-    )
-    return np.where(is_hard, np.take_along_axis(pool, order, 1), easy), np.where(
-        is_hard, 1 / chances[order], easy_weight
-    )
 
 
 def _chances(expected: float) -> np.ndarray:

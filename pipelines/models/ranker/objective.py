@@ -52,7 +52,7 @@ def examples_by_task(
 class RankingObjective(Objective):
     """Features do not depend on the weights, so they are computed once for all epochs."""
 
-    measure = "estimated MRR, next event and horizon"
+    measure = "MRR among sampled rivals"
     anneals = True
     model: "Ranker"
 

@@ -53,11 +53,13 @@ def test_too_few_candidates_lower_the_recall_but_still_give_full_lists(monkeypat
 
 def test_the_rivals_weights_add_up_to_all_the_other_targets():
     pool, true = np.tile(np.arange(1, examples.POOL + 1), (4000, 1)), np.tile([2, 500], (4000, 1))
-    rivals, weights = examples._rivals(
-        pool, true, NegativeSampler(np.arange(1, 1001)), 30, np.random.default_rng(0)
+    targets, weights = examples.draw(
+        pool, true, 2, NegativeSampler(np.arange(1, 1001)), 30, np.random.default_rng(0)
     )
-    assert weights.sum(1).mean() == pytest.approx(998, rel=0.02)
-    assert not weights[np.isin(rivals, [2, 500])].any()
+    assert weights[:, 2:].sum(1).mean() == pytest.approx(998, rel=0.02)
+    assert not weights[:, 2:][np.isin(targets[:, 2:], [2, 500])].any()
+    # A true target weighs what a rival in its place would: 1 at the top of the pool, and many outside it.
+    assert weights[:, :2][targets[:, :2] == 2].max() == 1 and weights[:, :2][targets[:, :2] == 500].min() > 30
 
 
 def test_it_predicts_the_goal_and_reads_the_other_events_as_context():
