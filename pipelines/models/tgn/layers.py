@@ -19,7 +19,7 @@ class LinkEncoding(nn.Module):
     def __init__(self, features: int, size: int, learned: bool) -> None:
         super().__init__()
         # Spare columns at the front take e, which saves copying φ.
-        self.w = nn.Parameter(F.pad(torch.logspace(0.5, -1.5, size), (features, 0)), learned)
+        self.w = nn.Parameter(F.pad(torch.logspace(0, -2, size), (features, 0)), learned)
         self.b = nn.Parameter(F.pad(torch.arange(size) % 2 * torch.pi / 2, (features, 0)), learned)
 
     def forward(self, e: Tensor, elapsed: Tensor) -> Tensor:

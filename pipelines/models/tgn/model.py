@@ -18,11 +18,12 @@ from ..settings import ModelSettings
 from .layers import GraphAttention, GraphSum, LinkEncoding, RoleMessages, near_identity
 
 UPDATERS = {"gru": nn.GRUCell, "lstm": nn.LSTMCell, "rnn": nn.RNNCell}
+SIGNATURE_SIZE = 0.7
 EVENTS_PER_STEP = 5  # times batch_size: a larger timestamp is learned from in several steps
 
 
 class TGNSettings(ModelSettings):
-    epochs: PositiveInt = 12
+    epochs: PositiveInt = 8
     dimensions: PositiveInt = 100
     time_dimensions: PositiveInt = 100
     message: Literal["concat", "mlp"] = "concat"
@@ -106,13 +107,13 @@ class TGN(MemoryModel):
         self.just_updated = (nodes, memory) if self.training else None
 
     def _signatures(self, nodes: np.ndarray) -> Tensor:
-        """A fixed random ±1 vector, added to a node's memory from its first event on, lets others recognise it.
+        """A fixed vector of random signs, added to a node's memory from its first event on, lets others recognise it.
 
         A node that training never saw is keyed by its first slot, which does not depend on how events arrived.
         """
         keys = np.where(self.trained(nodes), nodes, -1 - self.history.first_slots(nodes))
         signs = np.sign(keys[:, None] * self._hashes).astype(np.float32)
-        return self.tensor(signs * self.settings.signatures)
+        return self.tensor(signs * (SIGNATURE_SIZE * self.settings.signatures))
 
     def _messages(self, slots: np.ndarray, position: int) -> Tensor:
         """msg(s_i, s_j, e, φ(t − t_i)) for the node i at each slot."""
