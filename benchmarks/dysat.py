@@ -72,8 +72,4 @@ def quality(data: Path, **settings: Any) -> list[str]:
 def run(data: Path) -> None:
     seconds, memory = isolated(whole_fit, data)
     print_table(["uci", "Seconds", "Peak MB"], [["a whole fit", f"{seconds:.1f}", f"{memory:.0f}"]])
-    variants = {"defaults": {}, "forecast_weight=0": {"forecast_weight": 0}}
-    print_table(
-        ["uci, next snapshot", "Micro AUC", "Macro AUC"],
-        ([name, *quality(data, **settings)] for name, settings in variants.items()),
-    )
+    print_table(["uci, next snapshot", "Micro AUC", "Macro AUC"], [["DySAT", *quality(data)]])
