@@ -54,14 +54,10 @@ def _timings(data: Path, folder: Path) -> Iterator[tuple[str, float]]:
     warm, bare = timed(call, workspace, "run", log)[1], _python("-c", BARE_RUN, log, folder / "bare")
     yield "run, example log, databases already made", warm
     yield "of which orchestration, tracking and storage", warm - bare
-    workspace, mapping = folder / "uci", ["--source=1", "--target=2", "--time=3", "--graph=directed"]
-    yield (
-        "run, uci, --model tgn, new workspace",
-        timed(call, workspace, "run", data / "uci/CollegeMsg.txt", *mapping, "--model=tgn")[1],
-    )
-    yield "run, uci, the ranker against that champion", timed(call, workspace, "run")[1]
-    yield "recommend --for ID, uci", timed(call, workspace, "recommend", "--for=9")[1]
-    yield "HTTP top 10, uci, 95th percentile", _latency(workspace)
+    yield "recommend --for ID", timed(call, workspace, "recommend", "--for=user-1")[1]
+    yield "HTTP top 10, 95th percentile", _latency(workspace)
+    uci = [data / "uci/CollegeMsg.txt", "--source=1", "--target=2", "--time=3", "--graph=directed"]
+    yield "run, uci, --model tgn, new workspace", timed(call, folder / "uci", "run", *uci, "--model=tgn")[1]
 
 
 def _python(*arguments: object) -> float:
@@ -73,7 +69,7 @@ def _latency(workspace: Path) -> float:
         try:
             url = next(line.split()[-1] for line in server.stderr or () if "/invocations" in line)
             answers = [
-                timed(client.post, url, json={"dataframe_records": [{"source": str(source)}]})
+                timed(client.post, url, json={"dataframe_records": [{"source": f"user-{source}"}]})
                 for source in range(1, REQUESTS + 1)
             ]
         finally:

@@ -14,8 +14,8 @@ from tidegraph.pipelines.serving import fit_prepared, prepare_for
 from .logs import read_log
 from .measure import print_table
 
-CASES = [("ranker", "uci"), ("ranker", "bitcoin-otc"), ("tgn", "uci")]
-SIZES = (17_000, 18_000, 19_000, 20_000)
+CASES = [("ranker", "uci"), ("tgn", "uci")]
+SIZES = (8000, 8400, 8800)
 
 
 def run(data: Path) -> None:
