@@ -10,7 +10,7 @@ from benchmarks.measure import print_table
 from benchmarks.protocols import quantile_stops, tgb_mrr
 from tidegraph.pipelines.models import MODELS
 
-ENCODER_EPOCHS = 5
+ENCODER_EPOCHS = 3
 
 
 def rows(data: Path, name: str) -> Iterator[list[str]]:
@@ -34,4 +34,4 @@ def rows(data: Path, name: str) -> Iterator[list[str]]:
 def run(data: Path) -> None:
     tidegraph.fit(read_log(data, "uci")[:1000], epochs=1)  # compiles the kernels
     header = ["Log", "Encoder", "Validation MRR", "Fit, CPU s", "1,000 rankings, CPU s"]
-    print_table(header, (row for name in ("uci", "github") for row in rows(data, name)))
+    print_table(header, rows(data, "uci"))

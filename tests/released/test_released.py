@@ -1,0 +1,63 @@
+"""What earlier releases stored must open whole. Each folder here was written by one format, and is never rewritten.
+
+After a change of format, `python -m tests.released.test_released FOLDER` adds the new one's.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tidegraph
+from tidegraph.pipelines.example import example_log
+from tidegraph.pipelines.ingest import LogSettings
+from tidegraph.pipelines.models import MODELS, model_class
+from tidegraph.storage.events import EventStore
+
+HERE = Path(__file__).parent
+SIZES = ("dimensions", "time_dimensions", "static_dimensions", "code_dimensions", "hidden")
+LATER = {"user": ["user-1", "newcomer"], "item": ["item-2", "item-3"], "time": ["2024-04-01", "2024-04-02"]}
+
+
+def scores(model):
+    """Of known and unknown pairs, as saved and after more events."""
+    sources, targets = ["user-1", "user-2", "newcomer", "user-3"], ["item-1", "item-2", "item-3", "novelty"]
+    before = model.score(sources, targets)
+    model.observe(tidegraph.read_events(pd.DataFrame(LATER)))
+    return [*before.tolist(), *model.score(sources, targets).tolist()]
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(HERE.glob("*/models/*/")), ids=lambda path: f"{path.parts[-3]}-{path.name}"
+)
+def test_a_released_model_gives_the_scores_it_gave(folder):
+    expected = json.loads((folder.parent / "scores.json").read_text())[folder.name]
+    np.testing.assert_allclose(scores(tidegraph.load(folder, "cpu")), expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("*/events/")), ids=lambda path: path.parent.name)
+def test_a_released_event_store_holds_its_events(folder):
+    stored = EventStore(folder).read().table.select(["source", "target", "time"])
+    assert stored == tidegraph.read_events(folder.parent / "log.csv").table.select(stored.column_names)
+
+
+def write(folder):
+    folder.mkdir()
+    example_log(300).to_pandas().to_csv(folder / "log.csv", index=False)
+    EventStore(folder / "events").ingest([str(folder / "log.csv")], LogSettings())
+    manifest = folder / "events" / "manifest.json"
+    manifest.write_text(manifest.read_text().replace(str(folder.resolve()), "/logs"))
+    events, expected = tidegraph.read_events(folder / "log.csv"), {}
+    for name in MODELS:
+        small = {size: 16 for size in SIZES if size in model_class(name).settings_type.model_fields}
+        model = tidegraph.fit(events, name, epochs=1, batch_size=50, device="cpu", **small)
+        model.save(folder / "models" / name)
+        expected[name] = scores(model)
+    (folder / "models" / "scores.json").write_text(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
