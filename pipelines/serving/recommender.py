@@ -67,7 +67,9 @@ class Recommender:
                 history.nodes.erase(node)
                 history.node_features[node] = 0
                 self.model.erase(node)
-            replace_log(self.model, history.log[~np.isin(history.log.ends, list(nodes)).any(1)])
+            replace_log(
+                self.model, history.log[np.flatnonzero(~np.isin(history.log.ends, list(nodes)).any(1))]
+            )
             self.eligibility = self.eligibility.without(name)
 
     def score(self, sources: Any, targets: Any, time: Any = None) -> np.ndarray:

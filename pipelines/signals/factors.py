@@ -1,6 +1,7 @@
 """Low-rank factors of who has picked what, refitted as the stream grows."""
 
 from math import sqrt
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +17,7 @@ FADING = 3.0  # the oldest event weighs e⁻³ of the newest
 FITS = np.append(0, FIRST_FIT * GROWTH ** np.arange(120)).astype(np.int64)
 
 
-def last_fit(positions: np.ndarray) -> np.ndarray:
+def last_fit(positions: Any) -> Any:
     """The position of the latest refit. It depends on the stream alone, so training sees what serving will."""
     return FITS[np.searchsorted(FITS, positions, "right") - 1]
 

@@ -1,6 +1,7 @@
 """The features of a pair at a time. Training and serving both get them here."""
 
 from math import cos, exp, expm1, pi, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -283,7 +284,8 @@ def _similarity(
 ) -> int:
     """Cosines are shifted to be positive. Nodes newer than the factors read row 0, which is blank."""
     source, target = source * (source < len(factors)), target * (target < len(factors))
-    overall = recent = own = own_length = length = np.float32(0)
+    zero: Any = np.float32(0)  # single precision lets the loop use wide instructions
+    overall = recent = own = own_length = length = zero
     for axis in range(factors.shape[1]):
         value = factors[target, axis]
         overall += taste[0, axis] * value

@@ -1,6 +1,6 @@
 """A hash table that numbers ordered pairs of nodes from 1. Row 0 stands for every absent pair."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class PairTable(NamedTuple):
 
 
 @step
-def _bucket(key: int, buckets: int) -> int:
+def _bucket(key: Any, buckets: int) -> int:
     return (key * -0x61C8864680B583EB >> 32) & (buckets - 1)
 
 

@@ -25,7 +25,8 @@ class Signals:
         self.width = len(signal_of_each_column(schema))
         self._tallies, self._position = Tallies.empty(schema), 0
         self._around = Surroundings.blank(0)
-        self._factors = self._popular = (-1, np.empty(0))  # each with the position it was made at
+        self._factors: tuple[int, np.ndarray] = (-1, np.empty(0))  # with the position they were made at
+        self._popular = self._factors
 
     def features(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
         """[Q, C, width] for `targets` [Q, C]."""

@@ -1,7 +1,7 @@
 """Running tallies of nodes, pairs and transitions. An event costs the same at a hub as anywhere else."""
 
 from math import exp, log1p
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,9 @@ SHARE_RATES = (0.3, 0.05)  # how quickly a pair's share of its source's occasion
 DAY_PARTS, WEEKDAYS = 8, 7
 
 # An occasion is a distinct time: a basket of twenty rows is one.
-_COMMON = [(name, np.int64) for name in ("time", "earlier_time", "first_time")] + [("event", np.int32)]
+_COMMON: list[tuple[Any, ...]] = [(name, np.int64) for name in ("time", "earlier_time", "first_time")] + [
+    ("event", np.int32)
+]
 _COMMON += [(name, np.float32) for name in ("events", "occasions", "goals")]
 ROLE = np.dtype(
     [*_COMMON, ("partners", "f4"), ("repeating", "f4"), ("rates", "f4", 5), ("new_rates", "f4", 5)]
@@ -85,9 +87,10 @@ class Tallies(NamedTuple):
 
     def with_room_for(self, nodes: int, more_pairs: int) -> "Tallies":
         pairs, transitions = self.pairs.with_room_for(more_pairs), self.transitions.with_room_for(more_pairs)
-        by_node = (with_room(rows, nodes) for rows in self[:6])
+        by_node = [with_room(rows, nodes) for rows in self[:6]]
         by_pair = with_room(self.links, len(pairs.keys)), with_room(self.followed, len(transitions.keys))
-        return self._make((*by_node, *by_pair, pairs, transitions))
+        fields: list[Any] = [*by_node, *by_pair, pairs, transitions]
+        return Tallies(*fields)
 
 
 @kernel
@@ -193,7 +196,7 @@ def _move_to_front(nodes: np.ndarray, node: int) -> None:
 
 
 @step
-def last_target(tallies: Tallies, stream: Stream, source: int) -> int:
+def last_target(tallies: Tallies, stream: Stream, source: int) -> Any:
     sender = tallies.roles[source, OUT]
     if sender.events == 0:
         return np.int32(0)

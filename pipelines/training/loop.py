@@ -91,7 +91,8 @@ def _run_epoch(
     objective: Objective, optimiser: torch.optim.Optimizer, number: int, on_step: Callable[[], None]
 ) -> Epoch:
     model, settings = objective.model, objective.model.settings
-    started, losses, parameters = time.perf_counter(), [], list(model.parameters())
+    started, parameters = time.perf_counter(), list(model.parameters())
+    losses: list[torch.Tensor] = []
     model.train().reset()
     with _seeded(settings.seed, number, model.device) as rng:
         for loss in objective.losses(rng):

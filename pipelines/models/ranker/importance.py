@@ -23,7 +23,7 @@ def signal_shares(model: "Ranker", start: int) -> dict[str, list[dict[str, Any]]
 
 
 def _shares(model: "Ranker", task: str, examples: Examples, rng: np.random.Generator) -> list[dict[str, Any]]:
-    network, inputs = model.networks[task], examples.inputs.float()
+    network, inputs = model.network(task), examples.inputs.float()
     shuffled = inputs.flatten(0, 1)[model.tensor(rng.permutation(inputs.shape[:2].numel()))].view_as(inputs)
     loss, added = float(examples.loss(network(inputs))), {}
     for signal in dict.fromkeys(model.column_signals):

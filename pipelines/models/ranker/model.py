@@ -1,6 +1,6 @@
 """Scores a pair from its features, with one network for the next event and one for the horizon."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -23,6 +23,9 @@ OUTPUT_SCALE = 4.0  # log-odds span tens, which small weights would be slow to r
 
 
 class Network(nn.Module):
+    mean: Tensor
+    scale: Tensor
+
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.mean, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
@@ -59,6 +62,9 @@ class Ranker(Model):
                 torch.zeros(2, dtype=torch.int64)
             )  # its trained_nodes and trained_until
             self.register_load_state_dict_pre_hook(Ranker._build_encoder)
+
+    def network(self, task: str) -> Network:
+        return cast(Network, self.networks[task])
 
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         start = self._train_encoder(train_stop) if self.settings.has_encoder else 0

@@ -67,7 +67,7 @@ class RankingObjective(Objective):
             )
         for task, examples in self.training.items():
             rows = model.tensor(sample(np.arange(len(examples)), 2000, rng))
-            model.networks[task].calibrate(examples[rows].inputs.flatten(0, 1).float())
+            model.network(task).calibrate(examples[rows].inputs.flatten(0, 1).float())
         self.steps = max(ceil(len(self.training["next_event"]) / model.settings.batch_size), FEWEST_STEPS)
 
     def optimiser(self) -> torch.optim.Optimizer:
@@ -78,12 +78,12 @@ class RankingObjective(Objective):
         for step in range(self.steps):
             chosen = {task: examples[batches[task][step]] for task, examples in self.training.items()}
             yield torch.stack(
-                [batch.loss(self.model.networks[task](batch.inputs)) for task, batch in chosen.items()]
+                [batch.loss(self.model.network(task)(batch.inputs)) for task, batch in chosen.items()]
             ).sum()
 
     def validate(self, rng: np.random.Generator) -> float:
         ranks = [
-            each.reciprocal_rank(self.model.networks[task](each.inputs))
+            each.reciprocal_rank(self.model.network(task)(each.inputs))
             for task, each in self.validation.items()
         ]
         return float(np.mean(ranks)) if ranks else 0.0
