@@ -20,7 +20,7 @@ lint: .venv/.dev
 	mkdir -p $(VIEW)/tidegraph && find $(VIEW)/tidegraph -type l -delete
 	for part in tidegraph/* flows tasks pipelines storage; do ln -s ../../../$$part $(VIEW)/tidegraph/; done
 	cd $(VIEW) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p tidegraph
-	cd $(VIEW) && ../../$(BIN)/lint-imports --config ../../pyproject.toml
+	cd $(VIEW) && ../../$(BIN)/lint-imports ../../pyproject.toml
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(or $(DATA),$(error Name the folder of logs: make bench DATA=path)) $(ONLY)
