@@ -66,4 +66,4 @@ class Vocabulary:
 
     @classmethod
     def from_table(cls, table: pa.Table, bipartite: bool) -> "Vocabulary":
-        return cls(bipartite, table["id"].to_pylist(), table["side"].to_numpy())
+        return cls(bipartite, table["id"].to_pylist(), table["side"].to_pylist())

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -11,8 +12,10 @@ from torch import Tensor, nn
 from ..errors import SettingsError
 from ..evaluation.metrics import average_precision
 from ..graph import UNKNOWN, History, NegativeSampler, Schema
-from ..signals import Signals
 from .settings import ModelSettings
+
+if TYPE_CHECKING:
+    from ..signals import Signals
 
 VALIDATION_EVENTS = 10_000
 
@@ -31,7 +34,6 @@ class Model(nn.Module, ABC):
     # Such a model is clustered as it is, after training on every event; another by its embeddings' directions.
     made_for_clusters: ClassVar[bool] = False
     history: History
-    signals: Signals
 
     def __init__(self, settings: ModelSettings, schema: Schema) -> None:
         super().__init__()
@@ -91,8 +93,15 @@ class Model(nn.Module, ABC):
     def take_prepared(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Take what the settings' `preparation` made of the training events."""
 
+    @cached_property
+    def signals(self) -> "Signals":
+        from ..signals import Signals
+
+        return Signals(self.history, self.schema)
+
     def attach(self, history: History) -> None:
-        self.history, self.signals = history, Signals(history, self.schema)
+        self.history = history
+        self.__dict__.pop("signals", None)
         self.reset()
 
     def reset(self) -> None:

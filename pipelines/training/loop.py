@@ -19,6 +19,7 @@ from ..models.settings import ModelSettings
 from .checkpoint import Checkpoint, Weights
 from .device import choose_device
 
+LARGE_BLOCK = 16 * 2**20
 WARM_UP = 0.05  # the share of all steps over which an annealed learning rate rises
 
 
@@ -64,6 +65,8 @@ def train(
 def _run_epochs(objective: Objective, checkpoint_path: Path | None, bar: Progress) -> list[Epoch]:
     model, settings = objective.model, objective.model.settings
     optimiser = objective.optimiser()
+    # Once it has freed a block this large, glibc keeps each step's tensors instead of faulting them in again.
+    np.empty(LARGE_BLOCK, np.uint8)
     checkpoint = Checkpoint(checkpoint_path, model, optimiser) if checkpoint_path else None
     finished, best_weights = checkpoint.restore() if checkpoint and checkpoint.path.exists() else ([], {})
     epochs = [Epoch(**record) for record in finished]

@@ -82,9 +82,8 @@ class TGN(MemoryModel):
 
     def reset(self) -> None:
         super().reset()
-        self.just_updated: tuple[np.ndarray, Tensor] | None = (
-            None  # in training: nodes, and memories with a gradient
-        )
+        # In training: the nodes of the last batch, and their memories with a gradient.
+        self.just_updated: tuple[np.ndarray, Tensor] | None = None
 
     def update(self, start: int, stop: int) -> None:
         """s_i ← updater(aggregate of i's messages, s_i)."""
@@ -112,8 +111,8 @@ class TGN(MemoryModel):
         A node that training never saw is keyed by its first slot, which does not depend on how events arrived.
         """
         keys = np.where(self.trained(nodes), nodes, -1 - self.history.first_slots(nodes))
-        signs = np.sign(keys[:, None] * self._hashes).astype(np.float32)
-        return self.tensor(signs * (SIGNATURE_SIZE * self.settings.signatures))
+        size = np.float32(SIGNATURE_SIZE * self.settings.signatures)
+        return self.tensor((keys[:, None] * self._hashes > 0) * (2 * size) - size)
 
     def _messages(self, slots: np.ndarray, position: int) -> Tensor:
         """msg(s_i, s_j, e, φ(t − t_i)) for the node i at each slot."""
@@ -129,6 +128,8 @@ class TGN(MemoryModel):
         log = self.history.log
         if self.settings.neighbours_at == "event":
             return self._embedding(nodes, times, log.position(times), len(self.layers))
+        if not self.node_input:  # all nodes without an event yet have the same embedding
+            nodes = nodes * self.history.is_known(nodes, self.position)
         distinct, _, inverse = self._places.distinct(nodes)
         times = np.full(len(distinct), log.time[self.position - 1] if self.position else 0)
         embeddings = self._embedding(distinct, times, np.full(len(distinct), self.position), len(self.layers))
