@@ -34,9 +34,8 @@ def retrieval(data: Path, name: str) -> list[str]:
 
 
 def run(data: Path) -> None:
-    tidegraph.fit(
-        read_log(data, "uci")[:1000], epochs=1
-    )  # compiles the kernels, which happens once per install
+    # Compile the kernels first, which happens once for an installation.
+    tidegraph.fit(read_log(data, "uci")[:3000], epochs=1).recommend()
     measured = (isolated(costs, data, name) for name in ("uci", "mathoverflow"))
     header = ["Log", "Fit, s", "Top 10 for one, ms", "Observe one, ms", "Top 10 for all, s", "Peak MB"]
     print_table(header, ([*row, f"{memory:.0f}"] for row, memory in measured))
