@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import InputError
 from ..graph import UNKNOWN, History
 from ..graph.vocabulary import TARGET
+from .id_lists import read_ids
 
 if TYPE_CHECKING:
     from ..models.settings import ModelSettings
@@ -32,8 +31,8 @@ class Eligibility(BaseModel):
         return cls(
             allow_self=settings.allow_self,
             allow_seen=settings.allow_seen,
-            allow=None if settings.allow is None else _read_ids(settings.allow),
-            block=_read_ids(settings.block or ()),
+            allow=None if settings.allow is None else read_ids(settings.allow),
+            block=read_ids(settings.block or ()),
         )
 
     def without(self, name: str) -> "Eligibility":
@@ -41,18 +40,6 @@ class Eligibility(BaseModel):
             ids and tuple(other for other in ids if other != name) for ids in (self.allow, self.block)
         )
         return self.model_copy(update={"allow": allow, "block": block})
-
-
-def _read_ids(listed: Path | tuple[str | int, ...]) -> tuple[str, ...]:
-    if not isinstance(listed, Path):
-        return tuple(map(str, listed))
-    try:
-        lines = listed.read_text("utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"Cannot read the list {listed}: {error}. Give a UTF-8 file with one id a line."
-        ) from None
-    return tuple(line.strip() for line in lines if line.strip())
 
 
 @dataclass(frozen=True)
