@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ...pipelines.errors import InputError
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Part
+from ..workspace import flush
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -118,15 +119,6 @@ def _adopt(source: Path, target: Path) -> None:
     except OSError:  # another file system
         shutil.copyfile(source, target)
     return flush(target)
-
-
-def flush(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _sweep(manifest: Manifest, folder: Path) -> None:

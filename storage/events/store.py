@@ -20,8 +20,9 @@ from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Shelf, count_rows
 from ...pipelines.ingest.settings import LogSettings
 from ...pipelines.ingest.staging import Stored, stage
+from ..workspace import flush
 from . import erasure, views
-from .manifest import MANIFEST, Manifest, State, flush, load, save
+from .manifest import MANIFEST, Manifest, State, load, save
 from .merging import Plan, content, merge
 from .result import IngestResult
 
