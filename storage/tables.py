@@ -1,6 +1,6 @@
 """The published Parquet tables. Columns may be added, but dashboards rely on those that are here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,8 +47,10 @@ COLUMNS = {
 }
 
 
-def write_tables(folder: Path, answers: Mapping[str, pa.Table], entries: "list[Entry]", clock: Clock) -> None:
-    """`answers` are the champion's tables, by name; `entries` make `runs` and `metrics`."""
+def write_tables(
+    folder: Path, answers: Mapping[str, Iterable[pa.Table]], entries: "list[Entry]", clock: Clock
+) -> None:
+    """`answers` are the champion's tables, by name and in parts; `entries` make `runs` and `metrics`."""
     runs: list[dict[str, Any]] = [
         entry.model_dump() | {"as_of": _as_of(entry.as_of, clock)} for entry in entries
     ]
@@ -61,11 +63,11 @@ def write_tables(folder: Path, answers: Mapping[str, pa.Table], entries: "list[E
     stamp = runs[-1] | {"version": entries[-1].champion}
     for name in COLUMNS:
         schema = _schema(name, clock.calendar)
-        if name in answers:
-            table = _stamped(answers[name], stamp, schema)
-        else:
-            table = pa.Table.from_pylist({"runs": runs, "metrics": metrics}.get(name, []), schema)
-        pq.write_table(table, table_path(folder, name), row_group_size=100_000)
+        with pq.ParquetWriter(table_path(folder, name), schema) as writer:
+            if rows := {"runs": runs, "metrics": metrics}.get(name):
+                writer.write_table(pa.Table.from_pylist(rows, schema))
+            for part in answers.get(name, ()):
+                writer.write_table(_stamped(part, stamp, schema), row_group_size=100_000)
 
 
 def table_path(folder: Path, name: str) -> Path:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..pipelines.clustering import Clustering
 from ..pipelines.serving import Recommender
+from ..pipelines.serving.shards import all_embeddings, all_recommendations
 from ..storage.pyfunc import Package, save_package
 from ..storage.releases import MODEL, WAITING, Release, switch_to
 from ..storage.tables import write_tables
@@ -41,10 +42,10 @@ def publish_release(job: Job, release: Release, package: Path, waiting: Path | N
         shutil.copytree(waiting, folder / WAITING)
     served = Package(package)
     answers = {
-        "recommendations": served.recommender.recommend(k=release.top_k, reasons=True),
-        "embeddings": served.recommender.embed(),
+        "recommendations": all_recommendations(served.recommender, release.top_k),
+        "embeddings": all_embeddings(served.recommender),
     }
     if served.clustering:
-        answers["clusters"] = served.clustering.assignments
+        answers["clusters"] = iter([served.clustering.assignments])
     write_tables(folder, answers, release.entries, served.recommender.model.schema.clock)
     switch_to(job.workspace, release, folder)

@@ -118,10 +118,12 @@ class Recommender:
     def embed(self, nodes: Any = None, time: Any = None) -> pa.Table:
         """The embedding of every observed node, or of those among the ids in `nodes`."""
         with self._lock:
-            known = self._known(nodes)
-            return self._embeddings(
-                known, self.model.embed(np.append(known, UNKNOWN), self._ticks(time))[:-1]
-            )
+            return self.embed_numbered(self._known(nodes), time)
+
+    def embed_numbered(self, nodes: np.ndarray, time: Any = None) -> pa.Table:
+        with self._lock:
+            vectors = self.model.embed(np.append(nodes, UNKNOWN), self._ticks(time))
+            return self._embeddings(nodes, vectors[:-1])
 
     def embed_steps(self, nodes: Any = None) -> pa.Table:
         """As `embed`, at each of a snapshot model's latest steps, with the time of the last event up to it."""

@@ -61,7 +61,10 @@ def published(folder, time_unit):
         "score": [0.5] * count,
     }
     clusters = {"node": ["7", "=1+1"], "side": ["source"] * 2, "cluster": [3, 3], "confidence": [0.75, 1.0]}
-    answers = {"recommendations": pa.table(lists | {"reason": AWKWARD_IDS}), "clusters": pa.table(clusters)}
+    answers = {
+        "recommendations": [pa.table(lists | {"reason": AWKWARD_IDS})],
+        "clusters": [pa.table(clusters)],
+    }
     workspace.published.mkdir()
     write_tables(
         workspace.published, answers, list(entries(workspace.store.newest())), workspace.store.clock()
