@@ -55,6 +55,10 @@ class Schema(BaseModel):
     def bipartite(self) -> bool:
         return self.graph == "bipartite"
 
+    def one_hot(self, kinds: np.ndarray) -> np.ndarray:
+        """[..., kinds] from `EventLog.kind`; all false for a kind that training does not tell apart."""
+        return kinds[..., None] == np.arange(1, len(self.kinds) + 1)
+
     def elapsed(self, ticks: np.ndarray) -> np.ndarray:
         """Durations on a log scale that is free of the log's unit: ln(1 + Δ / (gap / 10))."""
         return np.log1p((ticks * (10 / self.gap)).astype(np.float32))

@@ -13,11 +13,13 @@ from ..errors import SettingsError
 from ..evaluation.metrics import average_precision
 from ..graph import UNKNOWN, History, NegativeSampler, Schema
 from .settings import ModelSettings
+from .transfer import Mirror, upload
 
 if TYPE_CHECKING:
     from ..signals import Signals
 
 VALIDATION_EVENTS = 10_000
+TRAINING_TO_VALIDATION = 5
 
 
 class Model(nn.Module, ABC):
@@ -102,10 +104,14 @@ class Model(nn.Module, ABC):
     def attach(self, history: History) -> None:
         self.history = history
         self.__dict__.pop("signals", None)
+        self._event_features, self._node_features = Mirror(), Mirror()
         self.reset()
 
     def reset(self) -> None:
         """Drop the state, because the weights or the past have changed."""
+
+    def bookmark(self, position: int) -> None:
+        """Questions will return to the time of this event, so keep whatever would be slow to rebuild."""
 
     def export_state(self) -> dict[str, Tensor]:
         """State that is worth saving, because it is slow to rebuild."""
@@ -126,7 +132,14 @@ class Model(nn.Module, ABC):
         return self._on_device.device
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
+        return upload(array, self.device)
+
+    def event_features(self, events: np.ndarray) -> Tensor:
+        return self._event_features.rows(self.history.log.features, events, self.device)
+
+    def node_features(self, nodes: np.ndarray) -> Tensor:
+        history = self.history
+        return self._node_features.rows(history.node_features[: len(history.nodes)], nodes, self.device)
 
     def trained(self, nodes: np.ndarray) -> np.ndarray:
         """Rows in a table of weights by node: every node that training never saw shares UNKNOWN's."""
@@ -144,6 +157,26 @@ class Objective(ABC):
         self.model = model
         self.train_stop = train_stop
 
+    @cached_property
+    def train_start(self) -> int:
+        """An epoch learns from the events from here on: `train_events` of them, up to the last that meets the goal."""
+        newest_first = self.model.history.log.goal[: self.train_stop][::-1]
+        return max(self.train_stop - int(newest_first.argmax()) - self.model.settings.train_events, 0)
+
+    @cached_property
+    def validation_stop(self) -> int:
+        """Where `train_events` cuts training short, it cuts validation too."""
+        log = self.model.history.log
+        if not self.train_start:
+            return len(log)
+        first = self.train_stop + int(log.goal[self.train_stop :].argmax())
+        most = max(self.model.settings.train_events // TRAINING_TO_VALIDATION, VALIDATION_EVENTS)
+        return min(first + most, len(log))
+
+    @cached_property
+    def _validation_targets(self) -> NegativeSampler:
+        return self.model.target_sampler(self.validation_stop)
+
     @abstractmethod
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         """One epoch from a blank state. The optimiser takes a step after each loss."""
@@ -154,10 +187,12 @@ class Objective(ABC):
     def validate(self, rng: np.random.Generator) -> float:
         """The `measure` on the validation events; higher is better."""
         log = self.model.history.log
-        slots = log.queries(np.arange(self.train_stop, len(log)), self.model.schema.undirected, rng)
+        slots = log.queries(
+            np.arange(self.train_stop, self.validation_stop), self.model.schema.undirected, rng
+        )
         slots = slots[:: len(slots) // VALIDATION_EVENTS + 1]
         targets = np.column_stack(
-            [log.slot_nodes[slots ^ 1], self.model.target_sampler(len(log)).sample(len(slots), rng)]
+            [log.slot_nodes[slots ^ 1], self._validation_targets.sample(len(slots), rng)]
         )
         scores = self.model.score(log.slot_nodes[slots], targets, log.time[slots // 2])
         return average_precision(scores[:, 0], scores[:, 1])

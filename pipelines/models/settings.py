@@ -24,6 +24,7 @@ class ModelSettings(Settings):
     batch_size: PositiveInt = 200
     learning_rate: PositiveFloat = 1e-3
     validation: float = Field(0.15, ge=0, le=0.5)
+    train_events: PositiveInt = 500_000
 
     horizon: str | float | None = None
     candidates: int = Field(400, ge=1, le=2000)

@@ -1,0 +1,36 @@
+"""From the host's arrays to a device, without waiting for the work that is queued there."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """On the CPU, the array's own memory."""
+    tensor = torch.as_tensor(array)
+    if device.type == "cpu":
+        return tensor
+    # A copy from pageable memory may wait for the GPU. torch reuses a pinned block only after its copy is done.
+    staged = tensor.contiguous().pin_memory() if device.type == "cuda" else tensor
+    return staged.to(device, non_blocking=True)
+
+
+class Mirror:
+    """A device's copy of a table that grows only at its end, so that each row is sent once."""
+
+    def __init__(self) -> None:
+        self._table, self._sent = torch.empty(0), 0
+
+    def rows(self, table: np.ndarray, rows: np.ndarray, device: torch.device) -> Tensor:
+        if device.type == "cpu":
+            return torch.from_numpy(table[rows])
+        return self._follow(table, device)[upload(rows, device)]
+
+    def _follow(self, table: np.ndarray, device: torch.device) -> Tensor:
+        if len(self._table) < len(table):
+            room = max(len(table), len(self._table) * 5 // 4)
+            self._table, self._sent = torch.empty(room, table.shape[1], device=device), 0
+        if self._sent < len(table):
+            self._table[self._sent : len(table)].copy_(torch.from_numpy(table[self._sent :]))
+            self._sent = len(table)
+        return self._table[: len(table)]
