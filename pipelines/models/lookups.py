@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..graph import UNKNOWN
+from .transfer import upload
 
 
 class Lookup(nn.Module):
@@ -19,7 +20,7 @@ class Lookup(nn.Module):
         self.weight = nn.Parameter(torch.empty(nodes, size).normal_(0, deviation))
 
     def forward(self, nodes: np.ndarray) -> Tensor:
-        rows = torch.as_tensor(np.where(nodes < len(self.weight), nodes, UNKNOWN), device=self.weight.device)
+        rows = upload(np.where(nodes < len(self.weight), nodes, UNKNOWN), self.weight.device)
         if self.training and self.dropout:
             rows = rows.masked_fill(torch.rand(rows.shape, device=rows.device) < self.dropout, UNKNOWN)
         return F.embedding(rows, self.weight, sparse=True)
@@ -43,8 +44,8 @@ class LookupAdam(torch.optim.Adam):
         group = self.param_groups[1]
         for table in group["params"]:
             if table.grad is not None:
-                gradient, table.grad = table.grad.coalesce(), None
-                self._move_rows(table, gradient.indices()[0], gradient.values(), group)
+                gradient, table.grad = table.grad, None
+                self._move_rows(table, *summed_rows(gradient), group)
         return super().step(closure)
 
     def _move_rows(self, table: Tensor, rows: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
@@ -58,4 +59,21 @@ class LookupAdam(torch.optim.Adam):
         state["exp_avg"].index_copy_(0, rows, mean)
         state["exp_avg_sq"].index_copy_(0, rows, square)
         deviation = square.div_(1 - beta2**step).sqrt_().add_(group["eps"])
-        table.index_add_(0, rows, mean.div_(deviation).div_(1 - beta1**step), alpha=-group["lr"])
+        move = mean.div_(deviation).div_(1 - beta1**step)
+        table.index_copy_(0, rows, table.index_select(0, rows).add_(move, alpha=-group["lr"]))
+
+
+def summed_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows of a sparse gradient, each with the sum of its entries."""
+    if gradient.device.type == "cpu":
+        gradient = gradient.coalesce()
+        return gradient.indices()[0], gradient.values()
+    return summed_with_repeats(gradient._indices()[0], gradient._values(), len(gradient))
+
+
+def summed_with_repeats(rows: Tensor, values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Dropping repeats would make the host wait to learn how many rows are left, so each repeat gets the sum too."""
+    entries = torch.arange(len(rows), device=rows.device)
+    # The table by row is never filled: only the rows at hand are written, and then read.
+    first = entries.new_empty(count).scatter_reduce_(0, rows, entries, "amin", include_self=False)[rows]
+    return rows, torch.zeros_like(values).index_add_(0, first, values)[first]

@@ -1,12 +1,18 @@
 """Models that keep a state for each node and update it batch by batch."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..graph import Schema
+from ..graph.places import Places
+from .base import Objective
 from .embedding import EmbeddingModel
+from .settings import ModelSettings
+from .transfer import upload
 
 
 class MemoryModel(EmbeddingModel):
@@ -14,6 +20,10 @@ class MemoryModel(EmbeddingModel):
 
     state: dict[str, Tensor]  # each with a row for every node
     position: int  # events in the state
+
+    def __init__(self, settings: ModelSettings, schema: Schema) -> None:
+        super().__init__(settings, schema)
+        self.places = Places()
 
     @abstractmethod
     def blank_state(self, nodes: int) -> dict[str, Tensor]:
@@ -23,31 +33,51 @@ class MemoryModel(EmbeddingModel):
     def update(self, start: int, stop: int) -> None:
         """Take one batch into `state`, writing only the rows of the nodes in it."""
 
+    @abstractmethod
+    def sketch(self, nodes: np.ndarray, slots: np.ndarray, position: int) -> None:
+        """Fill the blank state's rows of `nodes` from their last `slots` before the position, and nothing earlier."""
+
     def reset(self) -> None:
-        self.state = self.blank_state(len(self.history.nodes))
-        self.position = 0
-        self._undo: tuple[int, Tensor, dict[str, Tensor]] | None = None
+        self.state = {}  # so that two states are never held at once
+        self._bookmark: tuple[int, dict[str, Tensor]] | None = None
+        self._undo: tuple[int, np.ndarray, dict[str, Tensor]] | None = None
+        self.state, self.position = self.blank_state(len(self.history.nodes)), 0
+
+    @torch.no_grad()
+    def skip_to(self, position: int) -> None:
+        """From a blank state to a stand-in for the one at a batch boundary, without replaying the events before it.
+
+        It holds only the past, and no node that has one looks new. Only training uses it.
+        """
+        if position:
+            nodes = self.history.known(position)
+            self.sketch(nodes, self.history.latest(nodes, position, 1)[:, 0], position)
+            self.position = position
+
+    @torch.no_grad()
+    def bookmark(self, position: int) -> None:
+        self._bookmark = None
+        self.seek(int(self.state_position(self.history.log.time[position : position + 1]).sum()))
+        self._bookmark = self.position, {name: rows.clone() for name, rows in self.state.items()}
 
     def state_position(self, times: np.ndarray) -> np.ndarray:
         log = self.history.log
         return log.batch_start(log.position(times), self.settings.batch_size)
 
     def seek(self, position: int) -> None:
-        self._make_room()
         log = self.history.log
         # The newest timestamp is never final: more of its events may come, or a question about that very time.
         if position < self.position or self._ends_inside_timestamp():
-            self._step_back()
-        if position < self.position:
-            self.reset()
+            self._go_back(position)
+        self._make_room()
         if position == self.position:
             return
         for start, stop in log.batches(self.settings.batch_size, self.position, position):
+            self._undo = None
             if stop == len(log):
-                nodes = self.tensor(np.unique(log.ends[start:stop]).astype(np.int64))
-                self._undo = start, nodes, {name: rows[nodes] for name, rows in self.state.items()}
-            else:
-                self._undo = None
+                nodes = np.unique(log.ends[start:stop]).astype(np.int64)
+                saved = {name: rows[upload(nodes, rows.device)] for name, rows in self.state.items()}
+                self._undo = start, nodes, saved
             self.update(start, stop)
             self.position = stop
 
@@ -59,22 +89,56 @@ class MemoryModel(EmbeddingModel):
 
     def import_state(self, state: dict[str, Tensor]) -> None:
         self.position = int(state["position"])
-        self.state = {name: state[name].to(self.device) for name in self.state}
+        self.state = {name: state[name].to(rows.device) for name, rows in self.state.items()}
 
     def _ends_inside_timestamp(self) -> bool:
         time = self.history.log.time
         return 0 < self.position < len(time) and time[self.position - 1] == time[self.position]
 
-    def _step_back(self) -> None:
-        if self._undo is None:
+    def _go_back(self, position: int) -> None:
+        """To the latest state at hand that is not past the position."""
+        undo, self._undo = self._undo, None
+        if undo and undo[0] <= position:
+            self.position, nodes, saved = undo
+            for name, rows in saved.items():
+                self.state[name][upload(nodes, rows.device)] = rows
+        elif self._bookmark and self._bookmark[0] <= position:
+            self.state.clear()
+            self.position, saved = self._bookmark
+            self.state = {name: rows.clone() for name, rows in saved.items()}
+        else:
             self.reset()
-            return
-        (self.position, nodes, saved), self._undo = self._undo, None
-        for name, rows in saved.items():
-            self.state[name][nodes] = rows
 
     def _make_room(self) -> None:
         held = len(next(iter(self.state.values())))
         if (missing := len(self.history.nodes) - held) > 0:
             blank = self.blank_state(max(missing, held // 4))
             self.state = {name: torch.cat([rows, blank[name]]) for name, rows in self.state.items()}
+
+
+class MemoryObjective(Objective):
+    """An epoch follows the stream from `train_start`, batch by batch."""
+
+    model: MemoryModel
+
+    def __init__(self, model: MemoryModel, train_stop: int) -> None:
+        super().__init__(model, train_stop)
+        time = model.history.log.time[self.train_start : self.train_start + 1]
+        self.skipped = int(model.state_position(time).sum())
+        self.batches = model.history.log.batches(model.settings.batch_size, self.skipped, train_stop)
+        self.steps = len(self.batches)
+
+    def stream(self, rng: np.random.Generator) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Each batch's bounds, and the slots that ask in it."""
+        log, undirected = self.model.history.log, self.model.schema.undirected
+        self.model.skip_to(self.skipped)
+        for start, stop in self.batches:
+            yield start, stop, log.queries(np.arange(max(start, self.train_start), stop), undirected, rng)
+
+    def validate(self, rng: np.random.Generator) -> float:
+        self.model.skip_to(self.skipped)
+        return super().validate(rng)
+
+
+def parts(count: int, most: int) -> list[slice]:
+    return [slice(first, first + most) for first in range(0, count, most)]

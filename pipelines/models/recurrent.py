@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from ..graph import Schema
-from .base import Objective
 from .lookups import Lookup, LookupAdam
-from .memory import MemoryModel
+from .memory import MemoryModel, MemoryObjective, parts
 from .settings import ModelSettings
 
 EVENTS_AT_ONCE = 2048  # a larger timestamp is taken in several parts
@@ -40,6 +39,10 @@ class RecurrentModel(MemoryModel):
     def advance(self, events: np.ndarray) -> Tensor:
         """[events, 2, memory_size]: both ends' memory after each event, from the stored state."""
 
+    def advance_run(self, start: int, stop: int) -> Tensor:
+        """As `advance`, for consecutive events, which a model may let see each other's results."""
+        return self.advance(np.arange(start, stop))
+
     def readout(self, memory: Tensor) -> Tensor:
         """The embedding that a memory stands for."""
         return memory
@@ -56,23 +59,38 @@ class RecurrentModel(MemoryModel):
 
     def run_pending(self, stop: int) -> Tensor:
         """[slots, memory_size]: memories after each event from the state's position to `stop`, kept for `read`."""
-        results = self.advance(np.arange(self.position, stop)).flatten(0, 1)
+        results = self.advance_run(self.position, stop).flatten(0, 1)
         self._pending = self.position, results
         return results
 
     def update(self, start: int, stop: int) -> None:
         """Each node keeps the result of its last event."""
         newest_first = self.history.log.slot_nodes[2 * start : 2 * stop][::-1]
-        nodes, from_end = np.unique(newest_first, return_index=True)
-        slots = 2 * stop - 1 - from_end
+        nodes, from_end, _ = self.places.distinct(newest_first)
+        nodes, slots = nodes[::-1], 2 * stop - 1 - from_end[::-1]  # in order of time
         if (results := self._pending_until(stop)) is None:
-            events, rows = np.unique(slots // 2, return_inverse=True)
-            parts = np.array_split(events, len(events) // EVENTS_AT_ONCE + 1)
-            results, rows = torch.cat([self.advance(part) for part in parts]), 2 * rows + slots % 2
+            self._store(nodes, self._after(slots))
         else:
-            rows = slots - 2 * start
-        latest = results.detach().view(-1, self.memory_size).index_select(0, self.tensor(rows))
-        self.state["memory"].index_copy_(0, self.tensor(nodes.astype(np.int64)), latest)
+            self._store(nodes, results.detach().index_select(0, self.tensor(slots - 2 * start)))
+
+    def sketch(self, nodes: np.ndarray, slots: np.ndarray, position: int) -> None:
+        order = np.argsort(slots)
+        for part in parts(len(order), EVENTS_AT_ONCE):
+            self._store(nodes[order[part]], self._after(slots[order[part]]))
+
+    def _after(self, slots: np.ndarray) -> Tensor:
+        """The memory after the event at each of these ascending slots, all from the stored state."""
+        memory = torch.empty(len(slots), self.memory_size, device=self.device)
+        for part in parts(len(slots), EVENTS_AT_ONCE):
+            events = slots[part] >> 1
+            first = np.append(True, events[1:] != events[:-1])
+            rows = 2 * np.cumsum(first) - 2 + (slots[part] & 1)
+            results = self.advance(events[first]).detach().flatten(0, 1)
+            torch.index_select(results, 0, self.tensor(rows), out=memory[part])
+        return memory
+
+    def _store(self, nodes: np.ndarray, memory: Tensor) -> None:
+        self.state["memory"].index_copy_(0, self.tensor(nodes.astype(np.int64)), memory)
 
     def stored(self, nodes: np.ndarray) -> Tensor:
         """Embeddings at the state's position."""
@@ -92,10 +110,13 @@ class RecurrentModel(MemoryModel):
 
     def _embedding(self, memory: Tensor, nodes: np.ndarray, known: np.ndarray) -> Tensor:
         """A node without an event has the learned start."""
+        embeddings, new = self.readout(memory), np.flatnonzero(~known)
+        if not len(new) and not self.training:  # in training, Adam is to see a gradient of zero
+            return embeddings
         start: Tensor = self.start
         if self.node_input:
-            start = start + self.node_input(self.tensor(self.history.node_features[nodes]))
-        return torch.where(self.tensor(known).unsqueeze(1), self.readout(memory), self.squash(start))
+            start = start + self.node_input(self.node_features(nodes[new]))
+        return embeddings.index_copy(0, self.tensor(new), self.squash(start).expand(len(new), -1))
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         return self.read(nodes, self.last_slots(nodes, times))
@@ -117,8 +138,10 @@ class RecurrentModel(MemoryModel):
         """[events, 2, context_size]: Δ since each end's previous event, and the event's features and kind."""
         log, twice = self.history.log, events.repeat(2)
         elapsed = self.schema.elapsed(self.idle(previous_slots, log.time[twice])) / 4  # near 1, typically
-        kinds = log.kind[twice, None] == np.arange(1, len(self.schema.kinds) + 1)
-        return self.tensor(np.column_stack([elapsed, log.features[twice], kinds])).view(len(events), 2, -1)
+        columns = self.tensor(np.column_stack([elapsed, self.schema.one_hot(log.kind[twice])]))
+        if self.schema.event_scaler.width:
+            columns = torch.cat([columns[:, :1], self.event_features(twice), columns[:, 1:]], 1)
+        return columns.view(len(events), 2, -1)
 
     def _pending_until(self, stop: int) -> Tensor | None:
         if self._pending is None:
@@ -127,7 +150,7 @@ class RecurrentModel(MemoryModel):
         return results if start == self.position and len(results) >= 2 * (stop - start) else None
 
 
-class StreamObjective(Objective):
+class StreamObjective(MemoryObjective):
     """One step for each batch. The gradient runs back through the batch's own earlier events."""
 
     model: RecurrentModel
@@ -135,8 +158,6 @@ class StreamObjective(Objective):
     def __init__(self, model: RecurrentModel, train_stop: int, lookup_rate: float) -> None:
         super().__init__(model, train_stop)
         self.lookup_rate = lookup_rate
-        self.batches = model.history.log.batches(model.settings.batch_size, 0, train_stop)
-        self.steps = len(self.batches)
 
     @abstractmethod
     def loss(self, slots: np.ndarray, results: Tensor, rng: np.random.Generator) -> Tensor:
@@ -147,11 +168,10 @@ class StreamObjective(Objective):
 
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         model, size = self.model, self.model.settings.batch_size
-        for start, stop in self.batches:
+        for start, stop, asking in self.stream(rng):
             with torch.no_grad():
                 model.seek(start)
-            asking = model.history.log.queries(np.arange(start, stop), model.schema.undirected, rng)
-            for first in range(0, len(asking), EVENTS_AT_ONCE):
+            for part in parts(len(asking), EVENTS_AT_ONCE):
                 # Past its first `size` events a batch is one timestamp, which none of its queries reads.
                 results = model.run_pending(min(stop, start + 2 * size))
-                yield self.loss(asking[first : first + EVENTS_AT_ONCE], results, rng)
+                yield self.loss(asking[part], results, rng)

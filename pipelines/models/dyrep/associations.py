@@ -1,4 +1,9 @@
-"""The association graph A and its strengths S. A node's row holds its latest neighbours, newest first."""
+"""The association graph A. A node's row holds its latest neighbours, newest first.
+
+A depends on no weight, so it is kept on the host, which plans from it how each event changes the strengths S.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -13,63 +18,72 @@ class FirstEvents:
     def __init__(self, initial_neighbours: np.ndarray) -> None:
         nodes, columns = np.nonzero(initial_neighbours)
         ends = np.sort([nodes, initial_neighbours[nodes, columns]], 0)
-        # The last key is above all others, so that every search lands on an entry.
-        self._pairs = np.append(np.unique(ends[0] << 32 | ends[1]), np.iinfo(np.int64).max)
+        self._runs: list[np.ndarray] = []  # of sorted pairs, each under half as long as the one before
+        self._remember(np.unique(ends[0] << 32 | ends[1]))
         self._marks = np.empty(0, bool)
         self._read = 0
 
     def __call__(self, log: EventLog, events: np.ndarray) -> np.ndarray:
         if self._read < len(log):
             pairs, rows = np.unique(log[self._read :].pair_keys(undirected=True), return_index=True)
-            places = np.searchsorted(self._pairs, pairs)
-            new = self._pairs[places] != pairs
-            self._pairs = np.insert(self._pairs, places[new], pairs[new])
+            for run in self._runs:
+                new = run.take(np.searchsorted(run, pairs), mode="clip") != pairs
+                pairs, rows = pairs[new], rows[new]
+            self._remember(pairs)
             self._marks = with_room(self._marks, len(log))
-            self._marks[self._read + rows[new]] = True
+            self._marks[self._read + rows] = True
             self._read = len(log)
         return self._marks[events]
+
+    def _remember(self, pairs: np.ndarray) -> None:
+        while self._runs and len(self._runs[-1]) <= 2 * len(pairs):
+            pairs = np.sort(np.append(self._runs.pop(), pairs), kind="stable")
+        if len(pairs):
+            self._runs.append(pairs)
+
+
+class Changes(NamedTuple):
+    """In order of time, one for each end of an event that changes that end's row of S."""
+
+    event: np.ndarray  # counted from the first of those given
+    node: np.ndarray
+    column: np.ndarray  # the partner's
+    degree: np.ndarray  # afterwards
+    before: np.ndarray  # the degree before an association, which moves the row along by one; else -1
+
+
+def associate(neighbours: np.ndarray, ends: np.ndarray, associations: np.ndarray) -> Changes:
+    """Change A one event at a time."""
+    return Changes(*_associate(neighbours, ends, associations))
 
 
 def initial_rows(pairs: np.ndarray, nodes: int, width: int) -> np.ndarray:
     """[nodes, width]: the rows of A after associating `pairs` in order."""
-    neighbours, ends = np.zeros((nodes, width), np.int32), pairs.astype(np.int32)
-    associations, rates = np.ones(len(ends), bool), np.zeros(len(ends), np.float32)
-    apply_events(
-        neighbours, np.zeros(neighbours.shape, np.float32), pairs.astype(np.int64), ends, associations, rates
-    )
+    neighbours = np.zeros((nodes, width), np.int32)
+    associate(neighbours, pairs.astype(np.int32), np.ones(len(pairs), bool))
     return neighbours
 
 
 @njit(cache=True, nogil=True)
-def apply_events(
-    neighbours: np.ndarray,
-    strengths: np.ndarray,
-    rows: np.ndarray,
-    ends: np.ndarray,
-    associations: np.ndarray,
-    rates: np.ndarray,
-) -> None:
-    """Change A and S one event at a time. `rows` says where in them the two `ends` of each event are."""
-    width = neighbours.shape[1]
+def _associate(neighbours: np.ndarray, ends: np.ndarray, associations: np.ndarray) -> np.ndarray:
+    width, changes, count = neighbours.shape[1], np.empty((5, 2 * len(ends)), np.int64), 0
     for slot in range(2 * len(ends)):
         event, end = slot // 2, slot % 2
-        a, s, partner = neighbours[rows[event, end]], strengths[rows[event, end]], ends[event, 1 - end]
-        degree, place = 0, -1
+        node, partner = ends[event, end], ends[event, 1 - end]
+        a, degree, place, before = neighbours[node], 0, -1, -1
         while degree < width and a[degree] != UNKNOWN:
             if a[degree] == partner:
                 place = degree
             degree += 1
         # A self-loop, a repeated association and talk between strangers change nothing.
-        if partner == ends[event, end] or associations[event] == (place >= 0):
+        if partner == node or associations[event] == (place >= 0):
             continue
         if associations[event]:
             before, degree, place = degree, min(degree + 1, width), 0
             for column in range(degree - 1, 0, -1):
-                a[column], s[column] = a[column - 1], max(s[column - 1] - (1 / before - 1 / degree), 0.0)
+                a[column] = a[column - 1]
             a[0] = partner
-        s[place] = 1 / degree + rates[event]
-        total = 0.0
-        for column in range(degree):
-            total += s[column]
-        for column in range(degree):
-            s[column] /= total
+        changes[0, count], changes[1, count], changes[2, count] = event, node, place
+        changes[3, count], changes[4, count] = degree, before
+        count += 1
+    return changes[:, :count].copy()

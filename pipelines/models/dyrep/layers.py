@@ -19,7 +19,10 @@ class Update(nn.Module):
         """h_u = max_i σ(q_ui m_i), with q_u = softmax(S_u) and m_i = W_h z_i + b; zero without neighbours."""
         q = torch.where(present, strengths, -1e9).softmax(1).unsqueeze(2)
         absent = torch.where(present, 0.0, -1e9).unsqueeze(2)
-        return torch.addcmul(absent, q, messages).max(1).values.sigmoid()  # σ rises, so it can follow the max
+        terms = torch.addcmul(absent, q, messages)
+        # max has the cheaper gradient, and amax the cheaper value.
+        largest = terms.max(1).values if terms.requires_grad else terms.amax(1)
+        return largest.sigmoid()  # σ rises, so it can follow the max
 
     def forward(self, inputs: Tensor) -> Tensor:
         """From [h_u ‖ z_v ‖ Δ_v]."""

@@ -8,19 +8,22 @@ from torch import Tensor, nn
 
 from ...clock import HOUR
 from ...errors import SettingsError
-from ...graph import UNKNOWN, Schema
+from ...graph import UNKNOWN, History, Schema
 from ..base import Objective
 from ..lookups import Lookup
+from ..memory import parts
 from ..recurrent import EVENTS_AT_ONCE, RecurrentModel
-from .associations import FirstEvents, apply_events, initial_rows
+from .associations import FirstEvents, associate, initial_rows
 from .layers import ASSOCIATION, COMMUNICATION, KINDS, Intensity, Update
 from .objective import SurvivalObjective
 from .settings import DyRepSettings
+from .strengths import strengthen
 from .timing import PACE_TERMS, predicted_waits, recent_gaps
 
 RIVALS = 64  # a side: the fixed sample of nodes over which a predicted wait sums the intensities
 WAITS_AT_ONCE = 128
 BASELINE_EVENTS = 100_000
+GRAPH_EVENTS_AT_ONCE = 65_536
 
 
 class DyRep(RecurrentModel):
@@ -49,7 +52,7 @@ class DyRep(RecurrentModel):
         if self.settings.associations is not None:
             rows = initial_rows(arrays["associations"], *self.initial_neighbours.shape)
             self.initial_neighbours.copy_(self.tensor(rows))
-            self.reset()
+            self.attach(self.history)
 
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         objective = SurvivalObjective(self, train_stop)
@@ -67,17 +70,38 @@ class DyRep(RecurrentModel):
     def blank_state(self, nodes: int) -> dict[str, Tensor]:
         shape = nodes, self.settings.neighbours
         return super().blank_state(nodes) | {
-            "neighbours": torch.zeros(shape, dtype=torch.int32, device=self.device),
+            "neighbours": torch.zeros(shape, dtype=torch.int32),
             "strengths": torch.zeros(shape, device=self.device),
         }
 
+    def attach(self, history: History) -> None:
+        self._initial = np.zeros(self.initial_neighbours.shape, np.int32)
+        if len(self._initial):
+            self._initial[:] = self.initial_neighbours.cpu().numpy()
+        self._first_events = FirstEvents(self._initial)
+        super().attach(history)
+
     def reset(self) -> None:
         super().reset()
-        initial = self.initial_neighbours
-        present = initial != UNKNOWN
-        self.state["neighbours"][: len(initial)] = initial
-        self.state["strengths"][: len(initial)] = present / present.sum(1, keepdim=True).clamp(min=1)
-        self._first_events = FirstEvents(initial.cpu().numpy())
+        self.neighbours[: len(self._initial)] = self._initial
+        self._equal_strengths(len(self._initial))
+
+    def sketch(self, nodes: np.ndarray, slots: np.ndarray, position: int) -> None:
+        """A is exact, since following it costs little."""
+        for part in parts(position, GRAPH_EVENTS_AT_ONCE):
+            events = np.arange(*part.indices(position))
+            associate(self.neighbours, self.history.log.ends[events], self.kinds(events) == ASSOCIATION)
+        self._equal_strengths(len(self.neighbours))
+        super().sketch(nodes, slots, position)
+
+    @property
+    def neighbours(self) -> np.ndarray:
+        """A, which is on the host whatever the device."""
+        return self.state["neighbours"].numpy()
+
+    def _equal_strengths(self, nodes: int) -> None:
+        strengths = self.state["strengths"][:nodes].copy_(self.tensor(self.neighbours[:nodes] != UNKNOWN))
+        strengths.div_(strengths.sum(1, keepdim=True).clamp(min=1))
 
     def erase(self, node: int) -> None:
         super().erase(node)
@@ -104,38 +128,31 @@ class DyRep(RecurrentModel):
 
     def advance(self, events: np.ndarray) -> Tensor:
         ends = self.history.log.ends[events]
-        nodes, places = np.unique(ends, return_inverse=True)
-        neighbours, strengths = self._graph(self.tensor(nodes))
-        around, where = np.unique(np.append(ends, neighbours.cpu().numpy()), return_inverse=True)
+        nodes, _, places = self.places.distinct(ends.ravel())
+        neighbours = self.neighbours[nodes]
+        strengths = self.state["strengths"].index_select(0, self.tensor(nodes))
+        around, _, where = self.places.distinct(np.append(ends, neighbours))
         z = self.stored(around)
-        own, others = self.tensor(where).split([ends.size, neighbours.numel()])
+        own, others = self.tensor(where).split([ends.size, neighbours.size])
         messages = self.cell.w_h(z).index_select(0, others).view(*neighbours.shape, -1)
-        h = self.cell.neighbourhood(messages, strengths, neighbours != UNKNOWN)
-        across = h.index_select(0, self.tensor(places[:, ::-1].flatten()))
+        h = self.cell.neighbourhood(messages, strengths, self.tensor(neighbours != UNKNOWN))
+        across = h.index_select(0, self.tensor(places.reshape(-1, 2)[:, ::-1].flatten()))
         embeddings = torch.cat([across, z.index_select(0, own)], 1).view(len(events), 2, -1)
         return torch.cat([embeddings, self.context(events, self.previous_slots(events))], 2)
 
     @torch.no_grad()
     def update(self, start: int, stop: int) -> None:
         """A and S follow event by event, with λ from the embeddings before the batch."""
-        events, ends = np.arange(start, stop), self.history.log.ends[start:stop]
-        kinds, parts = self.kinds(events), np.array_split(ends, len(ends) // EVENTS_AT_ONCE + 1)
-        rates = torch.cat([self._stored_rates(part) for part in parts]).cpu().numpy()[events - start, kinds]
+        kinds, ends = self.kinds(np.arange(start, stop)), self.history.log.ends[start:stop]
+        rates = torch.cat([self._stored_rates(ends[part]) for part in parts(len(ends), EVENTS_AT_ONCE)])
         super().update(start, stop)
-        nodes, places = np.unique(ends, return_inverse=True)
-        rows = self.tensor(nodes.astype(np.int64))
-        neighbours, strengths = (values.cpu().numpy() for values in self._graph(rows))
-        apply_events(neighbours, strengths, places, ends, kinds == ASSOCIATION, rates)
-        self.state["neighbours"].index_copy_(0, rows, self.tensor(neighbours))
-        self.state["strengths"].index_copy_(0, rows, self.tensor(strengths))
+        changes = associate(self.neighbours, ends, kinds == ASSOCIATION)
+        own = self.tensor(len(KINDS) * changes.event + kinds[changes.event])
+        strengthen(self.state["strengths"], changes, rates.flatten().index_select(0, own))
 
     def _stored_rates(self, ends: np.ndarray) -> Tensor:
         z = self.with_static(self.stored(ends.ravel()), ends.ravel()).view(len(ends), 2, -1)
         return self.intensity(self.intensity.queries(z[:, 0]), z[:, 1:]).squeeze(2)
-
-    def _graph(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Rows of A and of S."""
-        return self.state["neighbours"].index_select(0, rows), self.state["strengths"].index_select(0, rows)
 
     def with_static(self, z: Tensor, nodes: np.ndarray) -> Tensor:
         return torch.cat([z, self.static(nodes)], 1) if self.settings.static_dimensions else z

@@ -5,6 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..transfer import upload
+
 
 class CoupledRNNs(nn.Module):
     """u ← tanh(W₁u + W₂i + W₃f + W₄Δ_u) and i likewise, both from the states before; then unit length.
@@ -46,7 +48,7 @@ class StaticCodes(nn.Module):
 
     def forward(self, nodes: np.ndarray) -> Tensor:
         """Zero for a node that training never saw: no weight can point to it."""
-        numbers = torch.as_tensor(nodes, device=self.signs.device)
+        numbers = upload(nodes, self.signs.device)
         codes = ((numbers > 0) & (numbers < self.nodes)).unsqueeze(1) * self.signs.shape[2] ** -0.5
         for place, signs in enumerate(self.signs):
             codes = codes * signs.index_select(0, numbers >> 8 * place & 255)

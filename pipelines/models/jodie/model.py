@@ -58,15 +58,18 @@ class JODIE(RecurrentModel):
     def squash(self, values: Tensor) -> Tensor:
         return F.normalize(values, dim=-1)
 
-    def advance(self, events: np.ndarray) -> Tensor:
+    def advance(self, events: np.ndarray, t_batch: bool = False) -> Tensor:
         previous = self.previous_slots(events)
         before = self.stored(self.history.log.ends[events].ravel())
         drive = self.rnns.drive(self.context(events, previous))
-        if self.settings.t_batch:
+        if t_batch:
             after = self._in_t_batches(before, drive, previous - 2 * self.position)
         else:
             after = self.rnns.step(before, drive, self.rnns.recurrence())
         return after.view(len(events), 2, -1)
+
+    def advance_run(self, start: int, stop: int) -> Tensor:
+        return self.advance(np.arange(start, stop), self.settings.t_batch)
 
     def _in_t_batches(self, stored: Tensor, drive: Tensor, previous: np.ndarray) -> Tensor:
         """Run consecutive events so that each sees the results of the `previous` slots among them."""

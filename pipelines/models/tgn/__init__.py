@@ -1,5 +1,6 @@
 """Temporal graph networks (Rossi et al. 2020)."""
 
-from .model import TGN, TGNSettings
+from .model import TGN
+from .settings import TGNSettings
 
 __all__ = ["TGN", "TGNSettings"]

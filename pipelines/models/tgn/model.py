@@ -1,49 +1,23 @@
-"""Messages, memory and embeddings of TGN, and how it trains."""
+"""Messages, memory and embeddings of TGN."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ...graph import UNKNOWN, EventLog, Schema
 from ...graph.arrays import with_room
-from ...graph.places import Places
 from ..base import Objective
-from ..memory import MemoryModel
-from ..settings import ModelSettings
+from ..embedding import NODES_AT_ONCE
+from ..memory import MemoryModel, parts
 from .layers import GraphAttention, GraphSum, LinkEncoding, RoleMessages, near_identity
+from .objective import LinkObjective
+from .settings import TGNSettings
 
 UPDATERS = {"gru": nn.GRUCell, "lstm": nn.LSTMCell, "rnn": nn.RNNCell}
 SIGNATURE_SIZE = 0.7
-EVENTS_PER_STEP = 5  # times batch_size: a larger timestamp is learned from in several steps
-
-
-class TGNSettings(ModelSettings):
-    epochs: PositiveInt = 8
-    dimensions: PositiveInt = 100
-    time_dimensions: PositiveInt = 100
-    message: Literal["concat", "mlp"] = "concat"
-    aggregator: Literal["last", "mean"] = "last"
-    updater: Literal["gru", "lstm", "rnn"] = "gru"
-    embedding: Literal["identity", "time", "sum", "attention"] = "attention"
-    layers: int = Field(1, ge=1, le=3)
-    neighbours: PositiveInt = 10
-    neighbours_at: Literal["event", "batch"] = "event"
-    heads: PositiveInt = 2
-    dropout: float = Field(0.1, ge=0, lt=1)
-    learn_time: bool = False
-    signatures: bool = True
-    decoder: Literal["mlp", "mlp+product"] = "mlp+product"
-
-    @model_validator(mode="after")
-    def _heads_divide_dimensions(self) -> Self:
-        if self.embedding == "attention" and self.dimensions % self.heads:
-            raise ValueError(f"dimensions={self.dimensions} must be a multiple of heads={self.heads}")
-        return self
+MESSAGES_AT_ONCE = 32_768
 
 
 class TGN(MemoryModel):
@@ -70,8 +44,8 @@ class TGN(MemoryModel):
         self.source_input = near_identity(nn.Linear(size, size))
         self.target_input = near_identity(nn.Linear(size, size, bias=False))
         self.output = nn.Linear(size, 1)
-        self._places = Places()
-        self._hashes = np.random.default_rng(0).integers(-(2**63), 2**63, size)
+        hashes = np.random.default_rng(0).integers(-(2**63), 2**63, size)
+        self._hashes = nn.Buffer(torch.from_numpy(hashes), persistent=False)
 
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         return LinkObjective(self, train_stop)
@@ -86,24 +60,56 @@ class TGN(MemoryModel):
         self.just_updated: tuple[np.ndarray, Tensor] | None = None
 
     def update(self, start: int, stop: int) -> None:
-        """s_i ← updater(aggregate of i's messages, s_i)."""
+        """s_i ← updater(aggregate of i's messages, s_i).
+
+        A huge timestamp is taken in parts, which all read the state before it. Only the newest has a gradient.
+        """
         newest_first = np.arange(2 * stop - 1, 2 * start - 1, -1)
-        receivers = self.history.log.slot_nodes[newest_first]
-        nodes, last, group = self._places.distinct(receivers)
-        if self.settings.aggregator == "last":
-            message = self._messages(newest_first[last], start)
-        else:
-            each = self._messages(newest_first, start)
-            message = each.new_zeros(len(nodes), each.shape[1]).index_add(0, self.tensor(group), each)
-            message = message / self.tensor(np.bincount(group)).unsqueeze(1)
-        rows = self.tensor(nodes.astype(np.int64))
-        signatures = self._signatures(nodes)
+        nodes, last, group = self.places.distinct(self.history.log.slot_nodes[newest_first])
+        results = []
+        for part in parts(len(nodes), MESSAGES_AT_ONCE):
+            with torch.set_grad_enabled(torch.is_grad_enabled() and not results):
+                if self.settings.aggregator == "last":
+                    message = self._messages(newest_first[last[part]], start)
+                else:
+                    own = (part.start <= group) & (group < part.stop)
+                    message = self._mean_messages(newest_first[own], group[own] - part.start, start)
+                memory, rows = self._updated(nodes[part], message, start)
+            if not results:
+                self.just_updated = (nodes[part], memory) if self.training else None
+            results.append((nodes[part], rows))
+        for result in results:
+            self._store(*result)
+
+    def sketch(self, nodes: np.ndarray, slots: np.ndarray, position: int) -> None:
+        pieces = parts(len(nodes), NODES_AT_ONCE)
+        for part in pieces:
+            self.state["memory"][self.tensor(nodes[part])] = self._signatures(nodes[part])
+        for part in pieces:
+            _, rows = self._updated(nodes[part], self._messages(slots[part], position), position)
+            self._store(nodes[part], rows)
+
+    def _updated(self, nodes: np.ndarray, message: Tensor, position: int) -> tuple[Tensor, list[Tensor]]:
+        """The nodes' new memory, and their new rows of the state."""
+        rows, signatures = self.tensor(nodes), self._signatures(nodes)
         memory, *cell = (state.index_select(0, rows) for state in self.state.values())
-        memory -= signatures * self.tensor(self.history.is_known(nodes, start)).unsqueeze(1)
+        known = self.tensor(self.history.is_known(nodes, position).astype(np.float32))
+        memory.addcmul_(signatures, known.unsqueeze(1), value=-1)
         memory, *cell = self.updater(message, (memory, *cell)) if cell else [self.updater(message, memory)]
-        for state, values in zip(self.state.values(), (memory.detach() + signatures, *cell), strict=True):
-            state.index_copy_(0, rows, values.detach())
-        self.just_updated = (nodes, memory) if self.training else None
+        return memory, [memory.detach() + signatures, *(values.detach() for values in cell)]
+
+    def _store(self, nodes: np.ndarray, rows: list[Tensor]) -> None:
+        places = self.tensor(nodes.astype(np.int64))
+        for state, values in zip(self.state.values(), rows, strict=True):
+            state.index_copy_(0, places, values)
+
+    def _mean_messages(self, slots: np.ndarray, group: np.ndarray, position: int) -> Tensor:
+        counts = np.bincount(group)
+        total = torch.zeros(len(counts), self.updater.input_size, device=self.device)
+        for part in parts(len(slots), MESSAGES_AT_ONCE):
+            each = self._messages(slots[part], position)
+            total.index_add_(0, self.tensor(group[part]), each.detach() if part.start else each)
+        return total / self.tensor(counts).unsqueeze(1)
 
     def _signatures(self, nodes: np.ndarray) -> Tensor:
         """A fixed vector of random signs, added to a node's memory from its first event on, lets others recognise it.
@@ -111,8 +117,8 @@ class TGN(MemoryModel):
         A node that training never saw is keyed by its first slot, which does not depend on how events arrived.
         """
         keys = np.where(self.trained(nodes), nodes, -1 - self.history.first_slots(nodes))
-        size = np.float32(SIGNATURE_SIZE * self.settings.signatures)
-        return self.tensor((keys[:, None] * self._hashes > 0) * (2 * size) - size)
+        signs = (self.tensor(keys.astype(np.int64)).unsqueeze(1) * self._hashes).gt_(0).float()
+        return signs.sub_(0.5).mul_(2 * SIGNATURE_SIZE * self.settings.signatures)
 
     def _messages(self, slots: np.ndarray, position: int) -> Tensor:
         """msg(s_i, s_j, e, φ(t − t_i)) for the node i at each slot."""
@@ -130,7 +136,7 @@ class TGN(MemoryModel):
             return self._embedding(nodes, times, log.position(times), len(self.layers))
         if not self.node_input:  # all nodes without an event yet have the same embedding
             nodes = nodes * self.history.is_known(nodes, self.position)
-        distinct, _, inverse = self._places.distinct(nodes)
+        distinct, _, inverse = self.places.distinct(nodes)
         times = np.full(len(distinct), log.time[self.position - 1] if self.position else 0)
         embeddings = self._embedding(distinct, times, np.full(len(distinct), self.position), len(self.layers))
         return embeddings.index_select(0, self.tensor(inverse))
@@ -155,9 +161,9 @@ class TGN(MemoryModel):
         inputs = self.state["memory"].index_select(0, self.tensor(nodes))
         if self.just_updated:
             updated_nodes, updated = self.just_updated
-            inputs = _GradientTo.apply(updated, inputs, self.tensor(self._places.among(updated_nodes, nodes)))
+            inputs = _GradientTo.apply(updated, inputs, self.tensor(self.places.among(updated_nodes, nodes)))
         if self.node_input:
-            inputs = inputs + self.node_input(self.tensor(self.history.node_features[nodes]))
+            inputs = inputs + self.node_input(self.node_features(nodes))
         if self.projection is None:
             return inputs
         idle = self.tensor(self.schema.elapsed(self._idle(nodes, times, self.position)))
@@ -166,9 +172,11 @@ class TGN(MemoryModel):
     def _links(self, slots: np.ndarray, ticks: np.ndarray) -> Tensor:
         """[e ‖ φ(Δ)], where e is the event's features, its kind and its direction."""
         log, events = self._padded_log, slots >> 1
-        kinds = log.kind[events][..., None] == np.arange(1, len(self.schema.kinds) + 1)
-        e = np.concatenate([log.features[events], kinds, self._is_target(slots)[..., None]], -1)
-        return self.link(self.tensor(e), self.tensor(self.schema.elapsed(ticks)))
+        marks = np.concatenate([self.schema.one_hot(log.kind[events]), self._is_target(slots)[..., None]], -1)
+        e = self.tensor(marks.astype(np.float32))
+        if self.schema.event_scaler.width and len(self.history):
+            e = torch.cat([self.event_features(events), e], -1)
+        return self.link(e, self.tensor(self.schema.elapsed(ticks)))
 
     def _idle(self, nodes: np.ndarray, times: np.ndarray, position: int) -> np.ndarray:
         """Ticks since each node's memory was last updated; none for a new node."""
@@ -212,30 +220,3 @@ class _GradientTo(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         summed = gradient.new_zeros(ctx.updated + 1, gradient.shape[1]).index_add_(0, ctx.places, gradient)
         return summed[:-1], None, None
-
-
-class LinkObjective(Objective):
-    """Each batch first takes in the batch before it, so the updater learns and no event sees itself."""
-
-    anneals = True
-    model: TGN
-
-    def __init__(self, model: TGN, train_stop: int) -> None:
-        super().__init__(model, train_stop)
-        self.negatives = model.target_sampler(train_stop)
-        self.batches = model.history.log.batches(model.settings.batch_size, 0, train_stop)
-        self.steps = len(self.batches)
-
-    def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
-        model, log = self.model, self.model.history.log
-        most = EVENTS_PER_STEP * model.settings.batch_size
-        signs = model.tensor(np.array([-1, 1], np.float32))  # −log σ(true) − log(1 − σ(negative))
-        for start, stop in self.batches:
-            model.seek(start)
-            asking = log.queries(np.arange(start, stop), model.schema.undirected, rng)
-            for first in range(0, len(asking), most):
-                slots = asking[first : first + most]
-                targets = np.column_stack([log.slot_nodes[slots ^ 1], self.negatives.sample(len(slots), rng)])
-                scores = model.pair_scores(log.slot_nodes[slots], targets, log.time[slots >> 1])
-                yield F.softplus(scores * signs).mean()
-                model.just_updated = None

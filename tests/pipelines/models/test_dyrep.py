@@ -11,7 +11,8 @@ from torch.nn import functional as F
 import tidegraph
 from tests.support import events_of, example_events, streams, untrained
 from tidegraph.pipelines.clock import SECOND
-from tidegraph.pipelines.models.dyrep.associations import apply_events
+from tidegraph.pipelines.models.dyrep.associations import associate
+from tidegraph.pipelines.models.dyrep.strengths import in_rounds, strengthen
 from tidegraph.pipelines.models.dyrep.timing import recent_gaps
 
 SMALL = {"dimensions": 4, "static_dimensions": 2, "batch_size": 4}
@@ -98,9 +99,8 @@ def test_strengths_in_a_case_worked_by_hand():
     neighbours, strengths = np.zeros((6, 3), np.int32), np.zeros((6, 3), np.float32)
 
     def row_after(partner, association, rate):
-        ends = np.array([[1, partner]], np.int32)
-        flags, rates = np.array([association]), np.array([rate], np.float32)
-        apply_events(neighbours, strengths, ends.astype(np.int64), ends, flags, rates)
+        changes = associate(neighbours, np.array([[1, partner]], np.int32), np.array([association]))
+        strengthen(torch.from_numpy(strengths), changes, torch.full([len(changes.node)], rate))
         return {int(node): value for node, value in zip(neighbours[1], strengths[1], strict=True) if node}
 
     assert row_after(2, True, 0.7) == {2: 1}
@@ -114,6 +114,18 @@ def test_strengths_in_a_case_worked_by_hand():
     # The row is full, so its oldest neighbour goes.
     assert row_after(5, True, 0.25) == pytest.approx({5: 7 / 12, 4: 4 / 12, 3: 1 / 12})
     assert neighbours[2:].tolist() == [[1, 0, 0]] * 4
+
+
+@given(rows=streams(), width=st.integers(1, 6))
+def test_strengths_changed_in_rounds_equal_those_changed_one_at_a_time(rows, width):
+    rng, neighbours = np.random.default_rng(0), np.zeros((7, width), np.int32)
+    singly, together = torch.zeros(2, 7, width)
+    for batch in np.array_split(np.array(rows * 3, np.int32), 2):
+        changes = associate(neighbours, batch[:, :2].copy(), rng.random(len(batch)) < 0.5)
+        rates = torch.from_numpy(rng.random(len(changes.node), np.float32))
+        strengthen(singly, changes, rates)
+        in_rounds(together, changes, rates)
+        torch.testing.assert_close(together, singly)
 
 
 def test_kinds_come_from_the_log_or_else_from_a_pairs_first_event():

@@ -1,11 +1,19 @@
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
+from tidegraph.pipelines.models import lookups
 from tidegraph.pipelines.models.lookups import Lookup, LookupAdam
 
 
-def test_rows_that_are_read_move_as_under_adam_and_the_rest_stay():
+def summed_as_on_a_gpu(gradient):
+    return lookups.summed_with_repeats(gradient._indices()[0], gradient._values(), len(gradient))
+
+
+@pytest.mark.parametrize("summed", [lookups.summed_rows, summed_as_on_a_gpu])
+def test_rows_that_are_read_move_as_under_adam_and_the_rest_stay(summed, monkeypatch):
+    monkeypatch.setattr(lookups, "summed_rows", summed)
     torch.manual_seed(0)
     model = nn.ModuleList([Lookup(5, 3, 1.0, 0.0), nn.Linear(3, 1)])
     plain = model[0].weight.detach().clone().requires_grad_()
