@@ -16,6 +16,7 @@ from ..base import Objective
 from ..embedding import EmbeddingModel
 from ..settings import ModelSettings
 from . import equations
+from .optimiser import DistinctRowsAdam
 from .start import recency, starting_embeddings
 
 PARTNERS_OF_NEWCOMER = 20
@@ -108,13 +109,14 @@ class ClusterObjective(Objective):
         self.negatives = [NegativeSampler(nodes, DEGREE_POWER) for nodes in answering]  # by who asks
         self.weights = (settings.temporal_weight, settings.node_weight, settings.batch_weight)
         chances = recency(log, settings.half_life * span) * log.goal * any(self.weights)
-        self.chances = chances / max(chances.sum() / settings.events_per_epoch, 1)  # of being in an epoch
+        most = min(settings.train_events, settings.events_per_epoch)
+        self.chances = chances / max(chances.sum() / most, 1)  # of being in an epoch
         self.steps = math.ceil(self.chances.sum() / settings.batch_size)
         self._places = Places()
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Sparse, so that a step touches only the nodes of its batch."""
-        return torch.optim.SparseAdam(self.model.parameters(), self.model.settings.learning_rate)
+        return DistinctRowsAdam(self.model.parameters(), self.model.settings.learning_rate)
 
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         events = np.flatnonzero(rng.random(len(self.chances)) < self.chances)
@@ -141,9 +143,12 @@ class ClusterObjective(Objective):
         )
 
     def _embeddings(self, *groups: np.ndarray) -> list[Tensor]:
-        """z of each array of nodes. Each distinct node is looked up once, which keeps the gradient short."""
+        """z of each array of nodes. Each distinct node is looked up once, which keeps the gradient short.
+
+        Every loss masks the padding, so UNKNOWN's row gets no gradient and stays zero.
+        """
         nodes, _, places = self._places.distinct(np.concatenate([group.ravel() for group in groups]))
-        z = F.embedding(self.model.tensor(nodes), self.model.z, padding_idx=UNKNOWN, sparse=True)
+        z = F.embedding(self.model.tensor(nodes), self.model.z, sparse=True)
         parts = self.model.tensor(places).split([group.size for group in groups])
         return [
             z.index_select(0, own).unflatten(0, group.shape) for own, group in zip(parts, groups, strict=True)
