@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from ..pipelines.clustering import cluster_events
+from ..pipelines.clustering import can_reuse, cluster_prepared
 from ..pipelines.evaluation.evaluate import evaluate_from
 from ..pipelines.graph import Dataset
 from ..pipelines.ingest import redact, select
@@ -19,6 +19,7 @@ from ..storage.reports import CLUSTER_ARTIFACTS
 from ..storage.tables import table_path
 from .data import digest
 from .job import Job
+from .settings import self_contained
 from .step import say, step
 
 Scores = dict[str, dict[str, float]]  # by scorer, then by metric
@@ -35,15 +36,24 @@ def train(job: Job, run_id: str) -> None:
     start = " from the champion's weights" if champion else ""
     start = " from its last finished epoch" if checkpoint.exists() else start
     say(f"Training {name} on {dataset.train_stop:,} events{start}.")
-    recommender = fit_prepared(
-        dataset,
-        name,
-        job.settings,
-        progress=sys.stderr.isatty(),
-        checkpoint=checkpoint,
-        start_from=champion.model.state_dict() if champion else None,
-    )
-    recommender.save(job.candidate)
+    weights = champion.model.state_dict() if champion else None
+    if job.on_ray and job.settings.data_parallel:
+        from .remote.training import Fit, fit_together
+
+        fit_together(
+            Fit(name, self_contained(job.settings), job.dataset, checkpoint, weights, job.candidate), say
+        )
+        recommender = load_candidate(job)
+    else:
+        recommender = fit_prepared(
+            dataset,
+            name,
+            job.settings,
+            progress=sys.stderr.isatty(),
+            checkpoint=checkpoint,
+            start_from=weights,
+        )
+        recommender.save(job.candidate)
     job.tracker.log_settings(run_id, run_settings(job) | {"warm_started": bool(champion)})
     job.tracker.log_metrics(run_id, *map(asdict, recommender.training.epochs))
     write_artifacts(job.artifacts, training=asdict(recommender.training))
@@ -63,12 +73,15 @@ def cluster(job: Job, run_id: str) -> Scores:
     if not job.plan.run.clustering:
         return {}
     say("Clustering.")
-    clustering = cluster_events(
-        select(job.workspace.store.read(), job.settings.where, job.settings.goal),
+    store = job.workspace.store
+    clustering = cluster_prepared(
+        Dataset.load(job.dataset),
         job.plan.clusters,
+        node_table=store.node_table(),
+        read_events=lambda: select(store.read(), job.settings.where, job.settings.goal),
         seed=job.settings.seed,
         device=job.settings.device,
-        fitted=load_candidate(job),
+        fitted=load_candidate(job) if can_reuse(job.plan.run.model, job.plan.clusters) else None,
         previous=Package(job.previous.package).clustering if job.previous else None,
         progress=sys.stderr.isatty(),
     )

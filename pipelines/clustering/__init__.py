@@ -6,12 +6,29 @@ from typing import TYPE_CHECKING, Any
 from .settings import ClusterSettings
 
 if TYPE_CHECKING:
+    from .checks import check_clustering
+    from .embedding import can_reuse
     from .result import Clustering
-    from .run import check_clustering, cluster, cluster_events
+    from .run import cluster, cluster_events, cluster_prepared
 
-_HOMES = {"Clustering": "result", "check_clustering": "run", "cluster": "run", "cluster_events": "run"}
+_HOMES = {
+    "Clustering": "result",
+    "can_reuse": "embedding",
+    "check_clustering": "checks",
+    "cluster": "run",
+    "cluster_events": "run",
+    "cluster_prepared": "run",
+}
 
-__all__ = ["ClusterSettings", "Clustering", "check_clustering", "cluster", "cluster_events"]
+__all__ = [
+    "ClusterSettings",
+    "Clustering",
+    "can_reuse",
+    "check_clustering",
+    "cluster",
+    "cluster_events",
+    "cluster_prepared",
+]
 
 
 def __getattr__(name: str) -> Any:

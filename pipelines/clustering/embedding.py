@@ -19,15 +19,24 @@ def settings_of_model(settings: ClusterSettings, **defaults: Any) -> ModelSettin
     return model_settings(settings.cluster_model, defaults | settings.cluster_settings)
 
 
+def can_reuse(name: str, settings: ClusterSettings) -> bool:
+    """Whether a model of that name, trained for links, is the one whose embeddings are asked for."""
+    return name == settings.cluster_model and not (
+        model_class(name).made_for_clusters or settings.cluster_settings
+    )
+
+
 def trained(subject: Subject, name: str, settings: ModelSettings, progress: bool) -> Recommender:
     as_prepared = not (settings.validation or settings.where or settings.goal)
-    dataset = subject.dataset if as_prepared else prepare_for(subject.events, settings)
+    dataset = subject.dataset if as_prepared else prepare_for(subject.read_events(), settings)
     return fit_prepared(dataset, name, settings, progress=progress)
 
 
 def embeddings_of(subject: Subject, fitted: Recommender) -> np.ndarray:
     """By member. The model may have numbered its nodes otherwise, so they are matched by id."""
     nodes, members = subject.history.nodes, subject.members
+    if fitted.model.history.nodes.to_table() == nodes.to_table():
+        return fitted.model.embed(members, fitted.newest + 1)
     numbers = np.zeros(len(members), np.int32)
     for role in (SOURCE, TARGET):
         rows = nodes.sides[members] == role

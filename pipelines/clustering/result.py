@@ -25,6 +25,7 @@ from .subject import named, row_numbers, whole_dataset
 FORMAT = 1
 MANIFEST, REPORT = "clustering.json", "report"
 TABLES = ("assignments", "embeddings", "memberships", "partners")
+ROWS_PER_GROUP = 65_536
 HOPS = 3  # how far from the nodes of the clustering a newcomer may be
 
 
@@ -43,7 +44,12 @@ class Clustering:
         folder = Path(folder)
         write_artifact(folder, REPORT, self.report | {"metrics": self.metrics})
         for name in TABLES:
-            pq.write_table(getattr(self, name), folder / f"{name}.parquet")
+            # A dictionary would only slow the writing of ids and of measured numbers.
+            table = getattr(self, name)
+            repeating = [
+                column for column in ("side", "cluster", "period", "since") if column in table.column_names
+            ]
+            pq.write_table(table, folder / f"{name}.parquet", ROWS_PER_GROUP, use_dictionary=repeating)
         manifest = {"format": FORMAT, "metrics": self.metrics, "sides": self.sides, "next_id": self.next_id}
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
 
@@ -54,7 +60,7 @@ class Clustering:
             manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
             if manifest.pop("format") > FORMAT:
                 raise InputError(f"The clusters in {folder} are from a later release. Upgrade tidegraph.")
-            tables = {name: pq.ParquetFile(folder / f"{name}.parquet").read() for name in TABLES}
+            tables = {name: _read(folder / f"{name}.parquet") for name in TABLES}
             return cls(**tables, **manifest, report=require_artifact(folder, REPORT))
         except TidegraphError:
             raise
@@ -119,6 +125,12 @@ class Clustering:
             side = None
         tables = {table: getattr(self, table).filter(~is_erased) for table in TABLES}
         return replace(self, **tables, report=_without(self.report, name, side))
+
+
+def _read(path: Path) -> pa.Table:
+    """In batches: a column of lists takes several times its size while it is decoded."""
+    with pq.ParquetFile(path) as file:
+        return pa.Table.from_batches(file.iter_batches(ROWS_PER_GROUP), file.schema_arrow)
 
 
 def _voted(

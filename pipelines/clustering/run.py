@@ -1,6 +1,7 @@
 """Cluster a log from start to finish."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,26 +10,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.metrics import adjusted_rand_score
 
-from ..errors import SettingsError
 from ..events import Events
+from ..graph import Dataset
 from ..kmeans import node_weights
 from ..models import model_class
 from ..models.settings import ModelSettings
 from ..serving import Recommender
 from ..serving.intake import selected
-from ..training import choose_device
-from .embedding import embeddings_of, points_of, settings_of_model, trained
+from .checks import check_clustering
+from .embedding import can_reuse, embeddings_of, points_of, settings_of_model, trained
 from .identity import inherited_ids
 from .labels import UNLABELLED, read_labels
 from .measures import counts, graph_measures, label_measures
 from .partition import Partition, choose_k, partition
 from .result import Clustering
 from .settings import ClusterSettings
-from .subject import Subject, named, row_numbers, whole_dataset
+from .subject import Subject, named, row_numbers, unsplit
 from .summary import Summary
 from .timeline import Timeline, timeline
 
-MOST_CLUSTERS = 1000
 MOST_EVENTS_RETRAINED = 500_000  # in a larger log, stability reruns only the partition
 
 
@@ -50,30 +50,10 @@ def cluster(
     )
     events = selected(events, settings.get("where"), settings.get("goal"))
     check_clustering(events, chosen)
-    subject = Subject(events, whole_dataset(events), side)
+    subject = Subject.of(events, side)
     show = sys.stderr.isatty() if progress is None else progress
     found = _find(subject, chosen, settings_of_model(chosen), progress=show).partition
     return _assignments(named(subject.history, subject.members), found.labels, found.confidence)
-
-
-def check_clustering(events: Events, settings: ClusterSettings) -> None:
-    """Refuse what cannot work, before anything is trained or stored."""
-    if settings.clusters or settings.labels:
-        nodes = _nodes_of(events, settings.cluster_side)
-        if settings.clusters and settings.clusters > min(len(nodes), MOST_CLUSTERS):
-            too_many = settings.clusters > len(nodes)
-            cause = (
-                f"there are only {len(nodes):,} nodes to cluster"
-                if too_many
-                else f"{MOST_CLUSTERS:,} is the limit"
-            )
-            raise SettingsError(
-                f"Cannot make k={settings.clusters} clusters: {cause}. "
-                "Ask for fewer, or leave the number out to have it chosen from the data."
-            )
-        if settings.labels:
-            read_labels(settings.labels, nodes)
-    choose_device(settings_of_model(settings).device)
 
 
 def cluster_events(
@@ -88,11 +68,43 @@ def cluster_events(
 ) -> Clustering:
     """`fitted` saves training where it is the link model asked for. `previous` hands on its cluster ids."""
     check_clustering(events, settings)
-    subject = Subject(events, whole_dataset(events), settings.cluster_side)
     of_model = settings_of_model(settings, seed=seed, device=device)
-    own_training = model_class(settings.cluster_model).made_for_clusters
-    if fitted and (fitted.name != settings.cluster_model or own_training or settings.cluster_settings):
-        fitted = None
+    fitted = fitted if fitted and can_reuse(fitted.name, settings) else None
+    return _clustering(
+        Subject.of(events, settings.cluster_side), settings, of_model, fitted, previous, progress
+    )
+
+
+def cluster_prepared(
+    dataset: Dataset,
+    settings: ClusterSettings,
+    *,
+    node_table: pa.Table | None,
+    read_events: Callable[[], Events],
+    seed: int = 0,
+    device: str = "auto",
+    fitted: Recommender | None = None,
+    previous: Clustering | None = None,
+    progress: bool = False,
+) -> Clustering:
+    """As `cluster_events`, for a log that is checked and prepared already, with any split.
+
+    The events are read only for the averages of their features, or to train a link model. Give `fitted` only
+    where `can_reuse` allows it.
+    """
+    subject = Subject(unsplit(dataset), settings.cluster_side, node_table, read_events)
+    of_model = settings_of_model(settings, seed=seed, device=device)
+    return _clustering(subject, settings, of_model, fitted, previous, progress)
+
+
+def _clustering(
+    subject: Subject,
+    settings: ClusterSettings,
+    of_model: ModelSettings,
+    fitted: Recommender | None,
+    previous: Clustering | None,
+    progress: bool,
+) -> Clustering:
     nodes = named(subject.history, subject.members)
     before, next_id = _previous_ids(nodes, previous), previous.next_id if previous else 0
     found = _find(subject, settings, of_model, fitted, before, progress)
@@ -105,7 +117,9 @@ def cluster_events(
     metrics = {"clusters": k, **graph_measures(traffic)}
     if shared.any():
         metrics["churn"] = float((ids[labels] != before)[shared].mean())
-    retrain = own_training and len(events) <= MOST_EVENTS_RETRAINED
+    retrain = (
+        model_class(settings.cluster_model).made_for_clusters and len(subject.log) <= MOST_EVENTS_RETRAINED
+    )
     if settings.cluster_reruns:
         metrics["stability"] = _stability(subject, settings, of_model, found, retrain)
     if settings.labels:
@@ -117,7 +131,7 @@ def cluster_events(
     # Groups that are gone count down from -1, so that they never take the id of a cluster.
     group_ids = np.concatenate([ids, -1 - np.arange(history.groups.max() + 1 - k, dtype=np.int32)])
     report = Summary(subject, found.points, found.partition, homes).describe(group_ids, history, rng)
-    known = subject.history.known(len(events))
+    known = subject.history.known(len(subject.log))
     vectors = pa.FixedSizeListArray.from_arrays(found.embeddings.ravel(), found.embeddings.shape[1])
     sides = sorted(pc.unique(nodes["side"]).to_pylist())
     about = {
@@ -194,18 +208,6 @@ def _previous_ids(nodes: pa.Table, previous: Clustering | None) -> np.ndarray:
     return np.append(previous.assignments["cluster"].to_numpy(), -1)[row_numbers(nodes, previous.assignments)]
 
 
-def _nodes_of(events: Events, side: str) -> pa.Table:
-    """The node and side of everything that is clustered, without preparing the log."""
-    ids = {role: pc.unique(events.table[role]) for role in ("source", "target")}
-    if events.graph != "bipartite":
-        ids = {"node": pc.unique(pa.concat_arrays(list(ids.values())))}
-    elif side != "both":
-        ids = {side: ids[side]}
-    return pa.concat_tables(
-        pa.table({"node": own, "side": pa.repeat(name, len(own))}) for name, own in ids.items()
-    )
-
-
 def _assignments(nodes: pa.Table, clusters: np.ndarray, confidence: np.ndarray) -> pa.Table:
     clustered = nodes.append_column("cluster", pa.array(clusters, pa.int32()))
     return clustered.append_column("confidence", pa.array(confidence.astype(np.float32)))
@@ -218,7 +220,7 @@ def _memberships(
     groups = history.groups[:, subject.members].T
     rows, periods = np.nonzero(np.diff(groups, prepend=-1))
     since = pa.array(starts)
-    if subject.events.clock.calendar:
+    if subject.dataset.schema.clock.calendar:
         since = since.cast(pa.timestamp("us", "UTC"))
     columns = {
         "cluster": ids[groups[rows, periods]],

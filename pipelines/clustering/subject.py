@@ -1,7 +1,9 @@
 """A log together with the nodes of it that are clustered."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +27,20 @@ def whole_dataset(events: Events) -> Dataset:
     return prepare(replace(events, table=table, goal=None), validation=0, test=0)
 
 
+def unsplit(dataset: Dataset) -> Dataset:
+    """A prepared log with every event to train on. Its kinds and its scales of features stay as they are."""
+    history, schema = dataset.history, dataset.schema
+    log = history.log
+    if not log.goal.all():
+        history = History(replace(log, goal=np.ones(len(log), bool)), history.nodes, history.node_features)
+    whole = {
+        "trained_nodes": int(log.ends.max()) + 1,
+        "trained_until": int(log.time[-1]),
+        "span": max(int(log.time[-1]) - int(log.time[0]), schema.step),
+    }
+    return Dataset(history, schema.model_copy(update=whole), len(log), len(log))
+
+
 def named(history: History, nodes: np.ndarray) -> pa.Table:
     return pa.table({"node": history.nodes.decode(nodes), "side": history.nodes.side_names(nodes)})
 
@@ -43,9 +59,14 @@ def row_numbers(nodes: pa.Table, among: pa.Table) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Subject:
-    events: Events
-    dataset: Dataset
+    dataset: Dataset  # with every event to train on
     side: str
+    node_table: pa.Table | None
+    read_events: Callable[[], Events]  # slow, so only for what the dataset lacks
+
+    @classmethod
+    def of(cls, events: Events, side: str) -> Self:
+        return cls(whole_dataset(events), side, events.nodes, lambda: events)
 
     @property
     def history(self) -> History:
@@ -77,8 +98,8 @@ class Subject:
 
         Where only one side is clustered, its nodes meet no member, and stand for their own cluster.
         """
-        ends, partners = self.log.slot_nodes, self.log.ends[:, ::-1].ravel()
-        clusters = self.by_node(labels)[np.where(self.is_member[partners], partners, ends)]
-        votes = tally(ends, clusters, (len(self.is_member), k))
+        ends = self.log.ends
+        clusters = self.by_node(labels)[np.where(self.is_member[ends[:, ::-1]], ends[:, ::-1], ends)]
+        votes = tally(ends.ravel(), clusters.ravel(), (len(self.is_member), k))
         best, most = leaders(votes)
         return best.astype(np.int32), most / np.maximum(votes.sum(1), 1)

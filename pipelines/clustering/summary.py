@@ -12,7 +12,7 @@ from ..graph.encoding import feature_matrix
 from ..kmeans import sample_rows
 from .layout import flat_map
 from .measures import counts, tally
-from .partition import Partition, cluster_means
+from .partition import ROWS_AT_ONCE, Partition, cluster_means
 from .subject import Subject, named, row_numbers
 from .timeline import Timeline
 
@@ -33,7 +33,7 @@ class Summary:
         self.k = int(found.labels.max()) + 1
         self.shown = min(self.k, MOST_SHOWN)
         self.centres = cluster_means(points, found.labels, self.k)
-        self.clock = subject.events.clock
+        self.clock = subject.dataset.schema.clock
         # Who acts in an event, for the profiles: both ends count where they are alike, and else the clustered one.
         log, schema = subject.log, subject.dataset.schema
         self.roles = [0, 1] if schema.undirected else [int(schema.bipartite and subject.side == "target")]
@@ -47,7 +47,7 @@ class Summary:
         bins, starts = self._activity_bins()
         actors = np.minimum(self.actors, self.shown).ravel()
         return {
-            "graph": self.subject.events.graph,
+            "graph": self.subject.dataset.schema.graph,
             "events": len(log),
             "first": self.clock.written(log.time[0]),
             "last": self.clock.written(log.time[-1]),
@@ -77,7 +77,10 @@ class Summary:
         profiles = []
         for cluster in range(self.shown):
             rows = np.flatnonzero(labels == cluster)
-            distances = np.square(self.points[rows] - self.centres[cluster]).sum(1)
+            chunks = np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1)
+            distances = np.concatenate(
+                [np.square(self.points[own] - self.centres[cluster]).sum(1) for own in chunks]
+            )
             profiles.append(
                 {
                     "confidence": float(self.found.confidence[rows].mean()),
@@ -116,16 +119,18 @@ class Summary:
 
     def _feature_columns(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Names, values as the user gave them, and the clusters [values, 1 or 2] that each value counts for."""
-        events, schema = self.subject.events, self.subject.dataset.schema
-        for name, values in zip(events.feature_names, feature_matrix(events.table).T, strict=True):
-            yield name, values, self.actors
+        listed, schema = self.subject.node_table, self.subject.dataset.schema
+        if schema.feature_names:
+            unscaled = feature_matrix(self.subject.read_events().table)
+            for name, values in zip(schema.feature_names, unscaled.T, strict=True):
+                yield name, values, self.actors
         for code, kind in enumerate(schema.kinds, 1):
             yield f"share of {kind}", self.subject.log.kind == code, self.actors
-        if events.nodes is not None and "features" in events.nodes.column_names:
+        if listed is not None and "features" in listed.column_names:
             members = named(self.subject.history, self.subject.members)
-            rows = row_numbers(members, events.nodes)
+            rows = row_numbers(members, listed)
             clusters = self.found.labels[rows >= 0, None]
-            for number, values in enumerate(feature_matrix(events.nodes)[rows[rows >= 0]].T, 1):
+            for number, values in enumerate(feature_matrix(listed)[rows[rows >= 0]].T, 1):
                 yield f"node feature {number}", values, clusters
 
     def _map(self, rng: np.random.Generator) -> list[list[dict[str, Any]]]:
@@ -173,9 +178,10 @@ class Summary:
         }
 
     def _entries(self, nodes: np.ndarray, **columns: np.ndarray) -> list[dict[str, Any]]:
-        table, listed = named(self.subject.history, nodes), self.subject.events.nodes
+        table, listed = named(self.subject.history, nodes), self.subject.node_table
         names = table["node"]
         if listed is not None and "name" in listed.column_names:
+            listed = listed.select(["node", "side", "name"]).filter(pc.is_in(listed["node"], names))
             rows = row_numbers(table, listed)
             given = listed["name"].take(pa.array(rows, mask=rows < 0)).cast(pa.string())
             names = pc.if_else(pc.fill_null(pc.not_equal(given, ""), False), given, names)

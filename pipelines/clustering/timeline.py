@@ -106,17 +106,18 @@ class _WalkBack:
 
     def _bisection(self, pairs: np.ndarray) -> np.ndarray:
         """Which half of its group each node is in, by a power iteration inside all groups at once."""
-        labels, nodes = self.labels, len(self.labels)
-        left, right = pairs[labels[pairs[:, 0]] == labels[pairs[:, 1]]].T
-        graph = sparse.coo_array((np.ones(len(left), np.float32), (left, right)), (nodes, nodes))
+        labels, nodes = self.labels.astype(np.intp), len(self.labels)
+        left, right = pairs[self.labels[pairs[:, 0]] == self.labels[pairs[:, 1]]].T.copy()
+        graph = sparse.coo_array((np.ones(len(left)), (left, right)), (nodes, nodes))
         degree = np.bincount(left, minlength=nodes) + np.bincount(right, minlength=nodes)
+        volumes, divisor = np.maximum(np.bincount(labels, degree), 1), np.maximum(degree, 1.0)
 
         def group_mean(values: np.ndarray) -> np.ndarray:
-            return (np.bincount(labels, degree * values) / np.maximum(np.bincount(labels, degree), 1))[labels]
+            return (np.bincount(labels, degree * values) / volumes)[labels]
 
         x = self.rng.standard_normal(nodes)
         for _ in range(BISECTION_STEPS):
-            x = 0.3 * x + (graph @ x + graph.T @ x) / np.maximum(degree, 1)
+            x = 0.3 * x + (graph @ x + graph.T @ x) / divisor
             x -= group_mean(x)
             x = np.tanh(x / (np.sqrt(group_mean(x**2)) + 1e-12))  # so that no small clique takes over
         return (x > 0) & (degree > 0)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 from filelock import FileLock
 
 from ...pipelines.clock import Clock
@@ -102,6 +103,11 @@ class EventStore:
 
     def read(self) -> Events:
         return self._events(self._state(), Shelf(self.folder))
+
+    def node_table(self) -> pa.Table | None:
+        """`read().nodes`, without reading the events."""
+        part = self._state().node_table
+        return Shelf(self.folder).read(part) if part else None
 
     def totals(self) -> IngestResult:
         state = self._state()
