@@ -7,7 +7,7 @@ import numpy as np
 
 from ..graph import History, Schema
 
-POPULARITY_EVENTS = 50_000
+LOOK_BACK = 50_000  # events: of everyone for popularity, and otherwise of the source
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,13 @@ class Question:
 
 def seen_before(question: Question, source: int) -> np.ndarray:
     """EdgeBank: 1 for a pair that has occurred."""
-    return (
-        question.count(question.history.partners_of(source, question.position, question.schema.undirected))
-        > 0
-    )
+    partners = question.history.partners_of(source, question.position, question.schema.undirected, LOOK_BACK)
+    return question.count(partners) > 0
 
 
 def latest_partner(question: Question, source: int) -> np.ndarray:
     """Partners in either direction, the most recent first."""
-    slots = question.history.slots_of(source, question.position)
+    slots = question.history.slots_of(source, question.position, LOOK_BACK)
     scores = np.zeros(len(question.history.nodes))
     np.maximum.at(scores, question.history.log.slot_nodes[slots ^ 1], 1 / np.arange(1, len(slots) + 1))
     return scores
@@ -40,14 +38,14 @@ def latest_partner(question: Question, source: int) -> np.ndarray:
 
 def personal_frequency(question: Question, source: int) -> np.ndarray:
     """How often the source has chosen each target."""
-    log, slots = question.history.log, question.history.slots_of(source, question.position)
+    log, slots = question.history.log, question.history.slots_of(source, question.position, LOOK_BACK)
     chosen = slots[log.goal[slots // 2] & ((slots % 2 == 0) | question.schema.undirected)]
     return question.count(log.slot_nodes[chosen ^ 1])
 
 
 def recent_popularity(question: Question, source: int) -> np.ndarray:
     """Everyone's choices, each weighted by (1 + age / lead)⁻²."""
-    recent = question.history.log[max(question.position - POPULARITY_EVENTS, 0) : question.position]
+    recent = question.history.log[max(question.position - LOOK_BACK, 0) : question.position]
     weights = recent.goal / (1 + (question.time - recent.time) / question.lead) ** 2
     chosen = question.count(recent.target, weights)
     return chosen + question.count(recent.source, weights) if question.schema.undirected else chosen

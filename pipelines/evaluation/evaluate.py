@@ -73,6 +73,7 @@ def evaluate_from(
     history, schema = model.history, model.schema
     policy = Policy(rules, history, schema.undirected)
     scorers: dict[str, Scorer] = {MODEL: model, **baselines(history, schema, model.horizon), **(others or {})}
+    model.bookmark(start)
     # The seed is fixed so that every model is judged on the same sample.
     judged = judge_next_event(scorers, policy, start, sample, np.random.default_rng(0))
     if judged is None:
@@ -86,7 +87,7 @@ def evaluate_from(
         cuts = cut_offs(history.log.time[start:], model.horizon)
         horizon = judge_horizon(scorers, policy, cuts, model.horizon, sample, np.random.default_rng(0))
     retrieval = None
-    if retrieves(model, next_event.facts["targets"]):
+    if retrieves(model, policy, len(history)):
         retrieval = judge_retrieval(model, policy, slots, next_event.scores.values[MODEL]["mrr"])
     measures, signals = model.own_measures(slots), model.signal_shares(start)
     return Evaluation(next_event, horizon, measures, retrieval, signals, model.horizon, schema.clock)

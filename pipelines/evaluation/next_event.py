@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from ..graph import NegativeSampler
+from ..graph.arrays import places
 from ..graph.negatives import historical_pairs
 from ..ranking import Policy, Scorer
-from ..ranking.lists import SCORES_AT_ONCE, places
+from ..ranking.lists import SCORES_AT_ONCE
 from .metrics import area_under_curve, average_precision, mean_rank
 from .scores import NEW_PAIRS, NEW_SOURCES, REPEATED_PAIRS, Judgement, Scores, sample, sample_size
 

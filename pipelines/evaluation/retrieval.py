@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..graph.arrays import places
 from ..ranking import Policy
-from ..ranking.lists import places
 from .next_event import rank_true_targets
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Arrays that grow with the stream at a constant cost per row."""
+"""Small tools for arrays, above all those that grow with the stream at a constant cost per row."""
 
 import numpy as np
 
@@ -12,3 +12,21 @@ def with_room(array: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
         grown[len(array) :] = fill
     grown[: len(array)] = array
     return grown
+
+
+def copy_first(array: np.ndarray, rows: int) -> np.ndarray:
+    """A copy of an array that is blank after `rows` rows. The blank part takes no memory."""
+    copy = np.zeros(array.shape, array.dtype)
+    copy[:rows].view(np.uint8)[:] = array[:rows].view(np.uint8)  # records would be copied field by field
+    return copy
+
+
+def slices(rows: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, rows, size)]
+
+
+def places(ordered: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """Where in `ordered` those of `nodes` stand that are in it."""
+    found = np.searchsorted(ordered, nodes)
+    inside = found < len(ordered)
+    return found[inside][ordered[found[inside]] == nodes[inside]]

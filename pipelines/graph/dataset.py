@@ -29,6 +29,10 @@ class Dataset:
         (folder / "dataset.json").write_text(json.dumps(described | {"extras_for": self.extras_for}), "utf-8")
         save_file(self.extras, folder / "extras.safetensors")
 
+    @staticmethod
+    def test_start(folder: Path) -> int:
+        return json.loads((folder / "dataset.json").read_text("utf-8"))["stops"][1]
+
     @classmethod
     def load(cls, folder: Path) -> "Dataset":
         described = json.loads((folder / "dataset.json").read_text("utf-8"))

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from .arrays import with_room
 from .log import EventLog
 from .schema import Schema
-from .vocabulary import SOURCE, TARGET, Vocabulary
+from .vocabulary import SOURCE, TARGET, UNKNOWN, Vocabulary
 
 
 def feature_matrix(table: pa.Table | None) -> np.ndarray:
@@ -28,10 +28,18 @@ def encode_events(table: pa.Table, ends: np.ndarray, schema: Schema) -> EventLog
 
 
 def number_nodes(table: pa.Table, nodes: Vocabulary) -> np.ndarray:
-    """The ends of later events, numbering the ids that are new."""
-    pairs = zip(table["source"].to_pylist(), table["target"].to_pylist(), strict=True)
-    ends = [(nodes.add(source, SOURCE), nodes.add(target, TARGET)) for source, target in pairs]
-    return np.array(ends, np.int32).reshape(-1, 2)
+    """The ends of later events, numbering the ids that are new in order of appearance."""
+    ends = np.empty((len(table), 2), np.int32)
+    for role, column in ((SOURCE, "source"), (TARGET, "target")):
+        ids = table[column].combine_chunks().dictionary_encode()
+        ends[:, role] = nodes.encode(ids.dictionary.to_pylist(), role)[ids.indices.to_numpy()]
+    rows, roles = np.nonzero(ends == UNKNOWN)
+    if len(rows):
+        new = zip(table["source"].take(rows).to_pylist(), table["target"].take(rows).to_pylist(), strict=True)
+        ends[rows, roles] = [
+            nodes.add(pair[role], role) for pair, role in zip(new, roles.tolist(), strict=True)
+        ]
+    return ends
 
 
 def add_node_features(

@@ -22,10 +22,11 @@ class History:
     def __init__(self, log: EventLog, nodes: Vocabulary, node_features: np.ndarray) -> None:
         self.nodes = nodes
         self.node_features = node_features  # scaled; zero, the mean, for a node that has none
-        self.log = self._room = log[:0]
+        log = EventLog(**{name: np.require(column, None, ["C", "W"]) for name, column in vars(log).items()})
+        self.log = self._room = log  # not copied: it has no room to spare, so `append` never writes to it
         self._first_slot = np.empty(0, np.int64)
         self._index = NeighbourIndex()
-        self.append(log)
+        self._take_in(0)
 
     def __len__(self) -> int:
         return len(self.log)
@@ -44,14 +45,18 @@ class History:
         for name, column in vars(self._room).items():
             column[start:stop] = getattr(events, name)
         self.log = self._room[:stop]
+        self._take_in(start)
+
+    def _take_in(self, start: int) -> None:
+        stop = len(self)
         self.node_features = with_room(self.node_features, len(self.nodes))
         self._first_slot = with_room(self._first_slot, len(self.nodes), NEVER)
-        np.minimum.at(self._first_slot, events.slot_nodes, np.arange(2 * start, 2 * stop))
+        np.minimum.at(self._first_slot, self.log[start:].slot_nodes, np.arange(2 * start, 2 * stop))
         self._index.reserve(2 * stop, len(self.nodes))
 
-    def known(self, position: int) -> np.ndarray:
-        """The nodes with an event before the position."""
-        return np.flatnonzero(self._first_slot < 2 * position).astype(np.int32)
+    def known(self, position: int, below: int | None = None) -> np.ndarray:
+        """The nodes with an event before the position, optionally only those numbered `below`."""
+        return np.flatnonzero(self._first_slot[:below] < 2 * position).astype(np.int32)
 
     def is_known(self, nodes: Any, positions: Any) -> Any:
         return self._first_slot[nodes] < 2 * positions
@@ -63,8 +68,8 @@ class History:
         nodes = self.known(position)
         return nodes[self.nodes.sides[nodes] != TARGET]
 
-    def known_targets(self, position: int) -> np.ndarray:
-        nodes = self.known(position)
+    def known_targets(self, position: int, below: int | None = None) -> np.ndarray:
+        nodes = self.known(position, below)
         return nodes[self.nodes.sides[nodes] == self.nodes.side(TARGET)]
 
     def latest(self, nodes: np.ndarray, positions: Any, count: int) -> np.ndarray:
@@ -72,14 +77,17 @@ class History:
         positions = np.full(len(nodes), positions, np.int64)
         return self._index.latest(self.log.slot_nodes, nodes.astype(np.int32), positions, count)
 
-    def slots_of(self, node: int, position: int) -> np.ndarray:
-        """All of one node's slots before the position, newest first."""
+    def degree(self, node: int, position: int) -> int:
         self.latest(np.array([node]), position, 0)
-        return self.latest(np.array([node]), position, self._index.degree(node))[0]
+        return self._index.degree(node)
 
-    def partners_of(self, node: int, position: int, undirected: bool) -> np.ndarray:
+    def slots_of(self, node: int, position: int, most: int = NEVER) -> np.ndarray:
+        """One node's slots before the position, newest first."""
+        return self.latest(np.array([node]), position, min(self.degree(node, position), most))[0]
+
+    def partners_of(self, node: int, position: int, undirected: bool, most: int = NEVER) -> np.ndarray:
         """The target of each event the node started, newest first. Undirected, either end starts it."""
-        slots = self.slots_of(node, position)
+        slots = self.slots_of(node, position, most)
         return self.log.slot_nodes[(slots if undirected else slots[slots % 2 == 0]) ^ 1]
 
     def save(self, folder: Path) -> None:

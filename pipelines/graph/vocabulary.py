@@ -1,6 +1,8 @@
 """The map between users' ids, which are text, and node numbers."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +31,12 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return self._size
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Vocabulary":
+        twin = copy(self)
+        twin._ids, twin._sides = self._ids.copy(), self._sides.copy()
+        twin._numbers = {side: numbers.copy() for side, numbers in self._numbers.items()}
+        return twin
 
     @property
     def sides(self) -> np.ndarray:

@@ -17,6 +17,7 @@ from .transfer import Mirror, upload
 
 if TYPE_CHECKING:
     from ..signals import Signals
+    from ..training.team import Team
 
 VALIDATION_EVENTS = 10_000
 TRAINING_TO_VALIDATION = 5
@@ -30,9 +31,6 @@ class Model(nn.Module, ABC):
     """
 
     settings_type: ClassVar[type[ModelSettings]]
-    ranks_whole: ClassVar[int] = (
-        50_000  # with more targets than this, lists are made from retrieved candidates
-    )
     # Such a model is clustered as it is, after training on every event; another by its embeddings' directions.
     made_for_clusters: ClassVar[bool] = False
     history: History
@@ -47,6 +45,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def objective(self, train_stop: int, rng: np.random.Generator) -> "Objective":
         """Set up training on the history's first `train_stop` events; the rest are for validation."""
+
+    def shared_objective(self, train_stop: int, rng: np.random.Generator, team: "Team") -> "Objective":
+        """One member's share of `objective`, where the settings say `data_parallel`."""
+        raise NotImplementedError
 
     @abstractmethod
     def score(
@@ -65,8 +67,7 @@ class Model(nn.Module, ABC):
 
     def shortlist(self, sources: np.ndarray, time: int) -> np.ndarray:
         """[Q, candidates] from history, paths, popularity and nearest embeddings: ascending, padding first."""
-        times, count = np.full(len(sources), time), self.settings.candidates
-        return np.sort(self.signals.candidates(sources, times, count, self.signals.nearest(sources, time)))
+        return self.signals.shortlists(sources, time, self.settings.candidates)
 
     def signal_shares(self, start: int) -> dict[str, list[dict[str, Any]]]:
         """By task, which signals matter on the events from `start`, for a model that can tell."""
@@ -112,6 +113,7 @@ class Model(nn.Module, ABC):
 
     def bookmark(self, position: int) -> None:
         """Questions will return to the time of this event, so keep whatever would be slow to rebuild."""
+        self.signals.cursor.bookmark(position)
 
     def export_state(self) -> dict[str, Tensor]:
         """State that is worth saving, because it is slow to rebuild."""

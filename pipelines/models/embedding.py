@@ -3,11 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from ..graph import History
+from ..graph.arrays import slices
 from .base import Model
 
 NODES_AT_ONCE = 1024  # small enough that a chunk's neighbourhoods stay in cache
@@ -15,6 +19,9 @@ PAIRS_AT_ONCE = 16_384
 
 
 class EmbeddingModel(Model):
+    # For long lists of candidates: the moment, which nodes are encoded for it so far, and their vectors.
+    _encoded: tuple[tuple[int, int, int], np.ndarray, Tensor] | None = None
+
     @abstractmethod
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         """[nodes, d] embeddings at `times`, from the state as it stands."""
@@ -54,10 +61,21 @@ class EmbeddingModel(Model):
         right = self.as_targets(right.flatten(0, 1), targets.ravel(), times.repeat(width))
         return self.decode(left.unsqueeze(1), right.view(queries, width, -1))
 
+    def target_vectors(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        return self.as_targets(self.encode(nodes, times), nodes, times)
+
+    def score_vectors(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, vectors: Tensor
+    ) -> Tensor:
+        """`pair_scores`, given the `target_vectors` [Q, C, d]."""
+        return self.decode(self.as_sources(self.encode(sources, times), sources, times).unsqueeze(1), vectors)
+
     @torch.no_grad()
     def score(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
     ) -> np.ndarray:
+        if targets.size > PAIRS_AT_ONCE and times[0] == times[-1]:
+            return self._score_at_one_time(sources, targets, times)
         scores = np.empty(targets.shape, np.float32)
         for rows in self.chunks(times, max(NODES_AT_ONCE // (1 + targets.shape[1]), 1)):
             scores[rows] = self.pair_scores(sources[rows], targets[rows], times[rows]).cpu().numpy()
@@ -76,6 +94,42 @@ class EmbeddingModel(Model):
     @torch.no_grad()
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray:
         return self._encode_at(nodes, time).cpu().numpy()
+
+    def attach(self, history: History) -> None:
+        self._encoded = None
+        super().attach(history)
+
+    def train(self, mode: bool = True) -> Self:
+        self._encoded = None
+        return super().train(mode)
+
+    def _score_at_one_time(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
+        scores, table = np.empty(targets.shape, np.float32), self._target_table(targets, int(times[0]))
+        for rows in slices(len(sources), max(PAIRS_AT_ONCE // (targets.shape[1] + 16), 1)):
+            vectors = F.embedding(self.tensor(targets[rows]), table)
+            scores[rows] = (
+                self.score_vectors(sources[rows], targets[rows], times[rows], vectors).cpu().numpy()
+            )
+        return scores
+
+    def _target_table(self, targets: np.ndarray, time: int) -> Tensor:
+        """Vectors by node. Each target is encoded once for a moment, however many lists it is on."""
+        self.seek(int(self.state_position(np.array([time]))[0]))
+        nodes = len(self.history.nodes)
+        if not self._encoded or self._encoded[0] != (time, len(self.history), nodes):
+            sample = self.target_vectors(targets[0, :1], np.array([time]))
+            self._encoded = (
+                (time, len(self.history), nodes),
+                np.zeros(nodes, bool),
+                sample.new_empty(nodes, sample.shape[1]),
+            )
+        _, done, table = self._encoded
+        missing = np.unique(targets[~done[targets]]).astype(np.int64)
+        for part in slices(len(missing), NODES_AT_ONCE):
+            some = missing[part]
+            table[self.tensor(some)] = self.target_vectors(some.astype(np.int32), np.full(len(some), time))
+        done[missing] = True
+        return table
 
     def _encode_at(self, nodes: np.ndarray, time: int) -> Tensor:
         self.seek(int(self.state_position(np.array([time]))[0]))

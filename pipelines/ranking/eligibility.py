@@ -1,6 +1,6 @@
 """Which targets may be recommended to which source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,11 +8,15 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from ..graph import UNKNOWN, History
+from ..graph.arrays import places
 from ..graph.vocabulary import TARGET
 from .id_lists import read_ids
 
 if TYPE_CHECKING:
     from ..models.settings import ModelSettings
+
+HUB_EVENTS = 10_000
+FIRST_NODES = 65_536
 
 
 class Eligibility(BaseModel):
@@ -49,6 +53,7 @@ class Policy:
     rules: Eligibility
     history: History
     undirected: bool
+    _hubs: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @cached_property
     def listed(self) -> np.ndarray:
@@ -65,17 +70,43 @@ class Policy:
         known = self.history.known_targets(position)
         return known[self.listed[known]]
 
+    def count_targets(self, position: int, most: int) -> int:
+        """Up to `most`. The first nodes usually hold that many, which saves a pass over all."""
+        if np.count_nonzero(self.listed[self.history.known_targets(position, FIRST_NODES)]) >= most:
+            return most
+        return min(len(self.targets(position)), most)
+
+    def closed(self, sources: np.ndarray, candidates: np.ndarray, position: int) -> np.ndarray:
+        """Which of the `candidates` [sources, any], ascending in each row, may not be recommended."""
+        closed = ~self.permits(sources[:, None], candidates, np.False_)
+        for row, source in enumerate(() if self.rules.allow_seen else sources):
+            closed[row, places(candidates[row], self._seen(source, position))] = True
+        return closed
+
     def barred(self, source: int, position: int) -> np.ndarray:
         """The targets closed to this source in particular."""
         own = np.array([] if self.rules.allow_self else [source], np.int32)
         if self.rules.allow_seen:
             return own
-        return np.concatenate([own, self.history.partners_of(source, position, self.undirected)])
+        return np.concatenate([own, self._seen(source, position)])
 
-    def permits(self, sources: np.ndarray, targets: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    def permits(self, sources: np.ndarray, targets: np.ndarray, seen: np.ndarray | np.bool_) -> np.ndarray:
         """Whether each pair could be recommended, given which have been `seen`."""
         return (
             self.listed[targets]
             & ((sources != targets) | self.rules.allow_self)
             & (~seen | self.rules.allow_seen)
         )
+
+    def _seen(self, source: int, position: int) -> np.ndarray:
+        """A hub's events are read once, however often it asks."""
+        if source not in self._hubs:
+            if self.history.degree(source, position) < HUB_EVENTS:
+                return self.history.partners_of(source, position, self.undirected)
+            slot_nodes = self.history.log.slot_nodes
+            slots = np.flatnonzero(slot_nodes == source)
+            slots = slots if self.undirected else slots[slots % 2 == 0]
+            partners, first = np.unique(slot_nodes[slots ^ 1], return_index=True)
+            self._hubs[source] = partners, slots[first]
+        partners, first_slots = self._hubs[source]
+        return partners[first_slots < 2 * position]

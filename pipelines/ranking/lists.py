@@ -1,14 +1,17 @@
 """The best k eligible targets for each source."""
 
-from typing import Any, Protocol
+from typing import Protocol, TypeGuard
 
 import numpy as np
 
 from ..graph import UNKNOWN
+from ..graph.arrays import slices
 from .eligibility import Policy
 
 SCORES_AT_ONCE = 4_000_000
-SHORTLISTS_AT_ONCE = 512
+SHORTLISTS_AT_ONCE = 8192
+MOST_RANKED_WHOLE = 4000  # targets
+MOST_PAIRS = 200_000_000  # of all nodes with all targets
 
 Lists = tuple[np.ndarray, np.ndarray]
 
@@ -25,49 +28,50 @@ class Scorer(Protocol):
     ) -> np.ndarray: ...
 
 
-def retrieves(scorer: Scorer, targets: int) -> bool:
-    """Whether this many targets are too many to rank whole. Only models have a limit."""
-    return targets > getattr(scorer, "ranks_whole", np.inf)
+class Retriever(Scorer, Protocol):
+    def shortlist(self, sources: np.ndarray, time: int) -> np.ndarray: ...
 
 
-def top_k(scorer: Any, policy: Policy, sources: np.ndarray, time: int, k: int, ahead: bool) -> Lists:
+def retrieves(scorer: Scorer, policy: Policy, position: int) -> TypeGuard[Retriever]:
+    """Whether the targets are too many to rank whole. It does not depend on how many sources ask."""
+    most = MOST_RANKED_WHOLE
+    if policy.rules.allow is None:  # few of the candidates may be on an allow list
+        most = min(most, max(MOST_PAIRS // len(policy.history.nodes), most // 4))
+    return hasattr(scorer, "shortlist") and policy.count_targets(position, most + 1) > most
+
+
+def top_k(scorer: Scorer, policy: Policy, sources: np.ndarray, time: int, k: int, ahead: bool) -> Lists:
     """Targets and scores [sources, at most k], best first. A short list is padded with UNKNOWN."""
     position = int(policy.history.log.position(time))
-    eligible = policy.targets(position)
-    k = min(k, len(eligible))
+    k = policy.count_targets(position, k)
     targets, scores = np.zeros((len(sources), k), np.int32), np.zeros((len(sources), k), np.float32)
     if not k:
         return targets, scores
-    if retrieves(scorer, len(eligible)):
-        for rows in _chunks(np.arange(len(sources)), SHORTLISTS_AT_ONCE):
-            shortlists = scorer.shortlist(sources[rows], time)
-            values = scorer.score(sources[rows], shortlists, np.full(len(rows), time), ahead)
-            values[~policy.listed[shortlists]] = -np.inf
-            for row, shortlist, own in zip(rows, shortlists, values, strict=True):
-                own[places(shortlist, policy.barred(sources[row], position))] = -np.inf
-                _fill(targets[row], scores[row], shortlist, own)
+    if retrieves(scorer, policy, position):
+        for part in slices(len(sources), SHORTLISTS_AT_ONCE):
+            shortlists = scorer.shortlist(sources[part], time)
+            values = scorer.score(sources[part], shortlists, np.full(len(shortlists), time), ahead)
+            values[policy.closed(sources[part], shortlists, position)] = -np.inf
+            targets[part], scores[part] = _best(shortlists, values, k)
     # Whole ranking also serves any source whose candidates were too few for a full list.
-    for rows in _chunks(np.flatnonzero(targets[:, -1] == UNKNOWN), max(SCORES_AT_ONCE // len(eligible), 1)):
-        for row, own in zip(rows, scorer.score_all(sources[rows], eligible, time, ahead), strict=True):
-            own[places(eligible, policy.barred(sources[row], position))] = -np.inf
-            _fill(targets[row], scores[row], eligible, own)
+    if len(short := np.flatnonzero(targets[:, -1] == UNKNOWN)):
+        eligible = policy.targets(position)
+        for part in slices(len(short), max(SCORES_AT_ONCE // len(eligible), 1)):
+            rows = short[part]
+            values = scorer.score_all(sources[rows], eligible, time, ahead)
+            candidates = np.broadcast_to(eligible, values.shape)
+            values[policy.closed(sources[rows], candidates, position)] = -np.inf
+            targets[rows], scores[rows] = _best(candidates, values, k)
     return targets, scores
 
 
-def places(ordered: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """Where in `ordered` those of `nodes` stand that are in it."""
-    found = np.searchsorted(ordered, nodes)
-    inside = found < len(ordered)
-    return found[inside][ordered[found[inside]] == nodes[inside]]
-
-
-def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return [rows[first : first + size] for first in range(0, len(rows), size)]
-
-
-def _fill(targets: np.ndarray, scores: np.ndarray, candidates: np.ndarray, values: np.ndarray) -> None:
+def _best(candidates: np.ndarray, values: np.ndarray, k: int) -> Lists:
     """Ties go to the earlier candidate, so that a list is the same every time."""
-    k = min(len(targets), len(values))
-    contenders = np.flatnonzero((values >= np.partition(values, -k)[-k]) & (values > -np.inf))
-    best = contenders[np.argsort(-values[contenders], kind="stable")[:k]]
-    targets[: len(best)], scores[: len(best)] = candidates[best], values[best]
+    targets, scores = np.zeros((len(values), k), np.int32), np.zeros((len(values), k), np.float32)
+    last = max(values.shape[1] - k, 0)
+    rows, columns = np.nonzero((values >= np.partition(values, last)[:, last, None]) & (values > -np.inf))
+    columns = columns[np.lexsort([-values[rows, columns], rows])]
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    rows, columns, ranks = rows[ranks < k], columns[ranks < k], ranks[ranks < k]
+    targets[rows, ranks], scores[rows, ranks] = candidates[rows, columns], values[rows, columns]
+    return targets, scores

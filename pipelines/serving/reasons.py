@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from ..cores import on_all_cores
+from ..graph.arrays import slices
 from ..models.base import Model
 from ..signals.features import COLUMN
 
-SOURCES_AT_ONCE = 4096
+PAIRS_AT_ONCE = 8192
 USED = (
     "pair_events",
     "pair_closeness",
@@ -20,14 +22,15 @@ SIMILAR_PATHS = 3
 
 def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -> list[str]:
     """For each entry of `targets` [sources, k] that is not padding, row by row."""
-    columns, texts = [COLUMN[name] for name in USED], []
-    for first in range(0, len(sources) if targets.size else 0, SOURCES_AT_ONCE):
-        some = targets[first : first + SOURCES_AT_ONCE]
-        features = model.signals.features(
-            sources[first : first + SOURCES_AT_ONCE], some, np.full(len(some), time)
-        )
-        texts += [_reason(model, *facts) for facts in features[some != 0][:, columns].tolist()]
-    return texts
+    columns = [COLUMN[name] for name in USED]
+
+    def reasons(part: slice) -> list[str]:
+        some = targets[part]
+        features = model.signals.features(sources[part], some, np.full(len(some), time))
+        return [_reason(model, *facts) for facts in features[..., columns][some != 0].tolist()]
+
+    parts = slices(len(sources), max(PAIRS_AT_ONCE // targets.shape[1], 1)) if targets.size else []
+    return [text for texts in on_all_cores(reasons, parts) for text in texts]
 
 
 def _reason(

@@ -1,9 +1,11 @@
 """Low-rank factors of who has picked what, refitted as the stream grows."""
 
+from functools import cached_property
 from math import sqrt
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from ..graph import EventLog
@@ -15,6 +17,25 @@ MOST_EVENTS = 2_000_000
 ITERATIONS = 3
 FADING = 3.0  # the oldest event weighs e⁻³ of the newest
 FITS = np.append(0, FIRST_FIT * GROWTH ** np.arange(120)).astype(np.int64)
+NEAREST, NEAREST_AMONG = 50, 4096
+
+
+class Factors:
+    def __init__(self, vectors: np.ndarray) -> None:
+        self.vectors = vectors
+
+    def nearest(self, embeddings: np.ndarray) -> np.ndarray:
+        """[Q, at most NEAREST] nodes closest to each embedding, among those that the factors know best."""
+        nodes, vectors = self._best_known
+        scores = (torch.from_numpy(embeddings) @ vectors).numpy()  # numpy's threads would fight with ours
+        count = min(NEAREST, len(nodes))
+        best = np.argpartition(-scores, count - 1)[:, :count]
+        return nodes[np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)]
+
+    @cached_property
+    def _best_known(self) -> tuple[np.ndarray, torch.Tensor]:
+        nodes = np.argsort(-np.square(self.vectors).sum(1), kind="stable")[:NEAREST_AMONG]
+        return nodes, torch.from_numpy(self.vectors[nodes].T.copy())
 
 
 def last_fit(positions: Any) -> Any:

@@ -7,9 +7,19 @@ import numpy as np
 
 from ..clock import DAY
 from ..graph import Schema
-from .compiled import kernel, step
-from .pair_table import find
-from .surroundings import FOLLOWS, PATHS, PICK_RANK, RANK, RANKED_PATHS, RARE_PATHS, Surroundings, survey
+from .compiled import fetch, kernel, step
+from .pair_table import fetch_bucket, fetch_entry, find
+from .surroundings import (
+    FOLLOWS,
+    PATHS,
+    PICK_RANK,
+    RANK,
+    RANKED_PATHS,
+    RARE_PATHS,
+    Surroundings,
+    mark_of,
+    survey,
+)
 from .tallies import (
     HABITS,
     IN,
@@ -22,6 +32,7 @@ from .tallies import (
     advance,
     calendar_columns,
     closeness,
+    faded,
     last_target,
 )
 
@@ -79,7 +90,6 @@ def describe(
     around: Surroundings,
     factors: np.ndarray,
     tastes: np.ndarray,
-    position: int,
     positions: np.ndarray,
     sources: np.ndarray,
     own_slots: np.ndarray,
@@ -87,7 +97,8 @@ def describe(
     targets: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    """Fill `rows` [Q, C, features], moving the tallies on from `position` to each query's."""
+    """Fill `rows` [Q, C, features], moving the tallies on from the first query's position to each other's."""
+    position = positions[0]
     for query in range(len(sources)):
         source, time = sources[query], times[query]
         advance(tallies, stream, position, positions[query])
@@ -100,21 +111,45 @@ def describe(
         all_partners_marked = own_slots[query, -1] < 0
         all_followers_marked = all_partners_marked and not tallies.followers[previous, -1]
         for column in range(targets.shape[1]):
+            if column + 2 < targets.shape[1]:
+                _fetch_ahead(
+                    tallies, around, factors, previous, targets[query, column + 1], targets[query, column + 2]
+                )
             row, target = rows[query, column], targets[query, column]
             for at in range(SOURCE_COLUMNS):
                 row[at] = first[at]
-            met = not all_partners_marked or around.marks[target, RANK] > 0
+            met = not all_partners_marked or mark_of(around, target, RANK) > 0
             link = tallies.links[find(tallies.pairs, source, target) if met else 0]
             reverse = tallies.links[
                 find(tallies.pairs, target, source) if met and not stream.bipartite else 0
             ]
-            follows = not all_followers_marked or around.marks[target, FOLLOWS] > 0
+            follows = not all_followers_marked or mark_of(around, target, FOLLOWS) > 0
             at = _pair(row, SOURCE_COLUMNS, tallies, stream, around, link, reverse, source, target, time)
             at = _target(row, at, tallies, stream, target, time, position)
             at = _paths(row, at, tallies, around, target, previous if follows else 0)
             at = _similarity(row, at, factors, taste, source, target)
             at = _calendar(row, at, tallies, stream, link, target, time)
             _descriptions(row, at, tallies, stream, link, reverse, source, target)
+
+
+@step
+def _fetch_ahead(
+    tallies: Tallies,
+    around: Surroundings,
+    factors: np.ndarray,
+    previous: int,
+    next_target: int,
+    after_next: int,
+) -> None:
+    fetch(tallies.roles, after_next)
+    fetch(tallies.partners, after_next)
+    fetch(tallies.calendar, after_next)
+    fetch(factors, after_next)
+    fetch_bucket(tallies.transitions, previous, after_next)
+    fetch_entry(tallies.transitions, previous, next_target)
+    fetch(tallies.roles, tallies.partners[next_target, 0])
+    for middle in tallies.partners[next_target]:
+        fetch(around.places, middle)
 
 
 @step
@@ -138,7 +173,7 @@ def _past(stream: Stream, tally: np.record, time: int) -> tuple[float, float, fl
 def _fade(tally: np.record, scale: int, position: int) -> float:
     """What is left of a rate, made up for a log that is still shorter than the scale."""
     length = POPULARITY_SCALES[scale]
-    return exp(max((tally.event - position) / length, -30.0)) * (4 + 4 * length / (position + 100))
+    return faded((tally.event - position) / length) * (4 + 4 * length / (position + 100))
 
 
 @step
@@ -214,8 +249,8 @@ def _pair(
             volume,
             events_ago,
             loyalty,
-            100.0 * around.marks[target, PICK_RANK],
-            100.0 * around.marks[target, RANK],
+            100.0 * mark_of(around, target, PICK_RANK),
+            100.0 * mark_of(around, target, RANK),
         ),
     )
     row[at], row[at + 1] = back_rank, source == target and source != 0
@@ -254,28 +289,31 @@ def _paths(
     row: np.ndarray, at: int, tallies: Tallies, around: Surroundings, target: int, previous: int
 ) -> int:
     """Longer paths meet in the middle: two steps from the source, and one back from the target."""
-    marks, wide, count, ranked, rare = around.marks, 0.0, 0.0, 0.0, 0.0
+    wide, count, ranked, rare = 0.0, 0.0, 0.0, 0.0
     for place in range(PARTNERS):
         middle = tallies.partners[target, place]
         if not middle:
             break
-        wide += marks[middle, RANK] > 0
-        count += marks[middle, PATHS]
-        ranked += marks[middle, RANKED_PATHS] / (1 + place)
-        rare += marks[middle, RARE_PATHS]
+        if around.places[middle]:
+            marks = around.marks[around.places[middle]]
+            wide += marks[RANK] > 0
+            count += marks[PATHS]
+            ranked += marks[RANKED_PATHS] / (1 + place)
+            rare += marks[RARE_PATHS]
+    marks = around.marks[around.places[target]]
     at = _put(
         row,
         at,
         (
-            1.0 * marks[target, PATHS],
-            100.0 * marks[target, RANKED_PATHS],
-            20.0 * marks[target, RARE_PATHS],
+            1.0 * marks[PATHS],
+            100.0 * marks[RANKED_PATHS],
+            20.0 * marks[RARE_PATHS],
             wide,
         ),
     )
     followed = 1.0 * tallies.followed[find(tallies.transitions, previous, target) if previous else 0]
     share = 100 * followed / (tallies.roles[previous, IN].events + 2)
-    return _put(row, at, (count, 100 * ranked, 20 * rare, followed, share, 100.0 * marks[target, FOLLOWS]))
+    return _put(row, at, (count, 100 * ranked, 20 * rare, followed, share, 100.0 * marks[FOLLOWS]))
 
 
 @step

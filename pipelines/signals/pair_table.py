@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.arrays import with_room
-from .compiled import kernel, step
+from ..graph.arrays import copy_first, with_room
+from .compiled import fetch, kernel, step
 
 
 class PairTable(NamedTuple):
@@ -17,8 +17,17 @@ class PairTable(NamedTuple):
     def empty(cls) -> "PairTable":
         return cls(np.zeros(1, np.int64), np.zeros(1, np.int32), np.zeros(1, np.int32))
 
+    @property
+    def rows(self) -> int:
+        return int(self.chain[0]) + 1
+
+    def copy(self) -> "PairTable":
+        return PairTable(
+            copy_first(self.keys, self.rows), copy_first(self.chain, self.rows), self.buckets.copy()
+        )
+
     def with_room_for(self, more: int) -> "PairTable":
-        rows = int(self.chain[0]) + 1 + more
+        rows = self.rows + more
         table = PairTable(with_room(self.keys, rows), with_room(self.chain, rows), self.buckets)
         if rows > len(self.buckets):
             table = table._replace(buckets=np.zeros(2 ** rows.bit_length(), np.int32))
@@ -37,6 +46,20 @@ def find(table: PairTable, first: int, second: int) -> int:
     row = table.buckets[_bucket(key, len(table.buckets))]
     while row and table.keys[row] != key:
         row = table.chain[row]
+    return row
+
+
+@step
+def fetch_bucket(table: PairTable, first: int, second: int) -> None:
+    fetch(table.buckets, _bucket(np.int64(first) << 32 | second, len(table.buckets)))
+
+
+@step
+def fetch_entry(table: PairTable, first: int, second: int) -> int:
+    """Some time after `fetch_bucket`. Gives the first row that `find` will try."""
+    row = table.buckets[_bucket(np.int64(first) << 32 | second, len(table.buckets))]
+    fetch(table.keys, row)
+    fetch(table.chain, row)
     return row
 
 

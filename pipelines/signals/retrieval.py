@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..graph import EventLog
-from .compiled import kernel
+from .compiled import fetch, kernel
 from .surroundings import FOLLOWS, PICK_RANK, PRIORITY, RANK, RANKED_PATHS, Surroundings, mark, survey
 from .tallies import Stream, Tallies, advance
 
@@ -30,13 +30,13 @@ def gather(
     sides: np.ndarray,
     popular: np.ndarray,
     nearest: np.ndarray,
-    position: int,
     positions: np.ndarray,
     sources: np.ndarray,
     own_slots: np.ndarray,
     found: np.ndarray,
 ) -> None:
     """Fill `found` [Q, MOST_FOUND] with priority << 32 | target. Each channel adds about weight / rank."""
+    position = positions[0]
     for query in range(len(sources)):
         source = sources[query]
         advance(tallies, stream, position, positions[query])
@@ -51,16 +51,16 @@ def gather(
                 mark(around, stream.ends[position - 1 - age, end], PRIORITY, 0.5 / (5 + age))
         for first in range(FAN_OUT if stream.bipartite else 0):
             for second in range(FAN_OUT):
+                fetch(tallies.partners, tallies.partners[tallies.partners[source, first], second])
+            for second in range(FAN_OUT):
                 peer = tallies.partners[tallies.partners[source, first], second]
                 for third in range(FAN_OUT if peer and peer != source else 0):
                     mark(around, tallies.partners[peer, third], PRIORITY, 0.05 / (2 + first + second + third))
         count = 0
         for place in range(1, around.marked[0] + 1):
-            node, marks = around.marked[place], around.marks
+            node, marks = around.marked[place], around.marks[place]
             if node and sides[node] == stream.bipartite and count < MOST_FOUND:
-                own = 3 * (marks[node, RANK] + marks[node, PICK_RANK]) + (0.1 if node == source else 0.0)
-                priority = (
-                    marks[node, PRIORITY] + own + 0.3 * marks[node, RANKED_PATHS] + 0.3 * marks[node, FOLLOWS]
-                )
+                own = 3 * (marks[RANK] + marks[PICK_RANK]) + (0.1 if node == source else 0.0)
+                priority = marks[PRIORITY] + own + 0.3 * marks[RANKED_PATHS] + 0.3 * marks[FOLLOWS]
                 found[query, count] = int(min(priority, 1000.0) * 1e6) << 32 | node
                 count += 1

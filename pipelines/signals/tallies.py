@@ -7,9 +7,9 @@ import numpy as np
 
 from ..clock import DAY, HOUR
 from ..graph import Schema
-from ..graph.arrays import with_room
-from .compiled import kernel, step
-from .pair_table import PairTable, find_or_add
+from ..graph.arrays import copy_first, with_room
+from .compiled import fetch, kernel, step
+from .pair_table import PairTable, fetch_bucket, fetch_entry, find_or_add
 
 OUT, IN = 0, 1
 PARTNERS, FOLLOWERS = 20, 12  # kept for each node, latest first
@@ -92,12 +92,43 @@ class Tallies(NamedTuple):
         fields: list[Any] = [*by_node, *by_pair, pairs, transitions]
         return Tallies(*fields)
 
+    def copy(self) -> "Tallies":
+        pairs, transitions = self.pairs.copy(), self.transitions.copy()
+        by_pair = copy_first(self.links, pairs.rows), copy_first(self.followed, transitions.rows)
+        fields: list[Any] = [*(rows.copy() for rows in self[:6]), *by_pair, pairs, transitions]
+        return Tallies(*fields)
+
 
 @kernel
 def advance(tallies: Tallies, stream: Stream, start: int, stop: int) -> None:
     for event in range(start, stop):
         for way in range(2 if stream.undirected and stream.ends[event, 0] != stream.ends[event, 1] else 1):
+            if event + 4 < stop:
+                _fetch_ahead(tallies, stream, event, way)
             _record(tallies, stream, event, stream.ends[event, way], stream.ends[event, 1 - way])
+
+
+@step
+def _fetch_ahead(tallies: Tallies, stream: Stream, event: int, way: int) -> None:
+    """The rows that the next four events will write. Each stage reads what the one before it has fetched."""
+    source, target = stream.ends[event + 4, way], stream.ends[event + 4, 1 - way]
+    for node in (source, target):
+        fetch(tallies.roles, node)
+        fetch(tallies.partners, node)
+        fetch(tallies.calendar, node)
+    fetch(tallies.habits, source)
+    fetch_bucket(tallies.pairs, source, target)
+
+    source, target = stream.ends[event + 3, way], stream.ends[event + 3, 1 - way]
+    fetch(stream.ends, tallies.roles[source, OUT].event)
+    fetch(tallies.links, fetch_entry(tallies.pairs, source, target))
+
+    previous = last_target(tallies, stream, stream.ends[event + 2, way])
+    fetch(tallies.followers, previous)
+    fetch_bucket(tallies.transitions, previous, stream.ends[event + 2, 1 - way])
+
+    previous = last_target(tallies, stream, stream.ends[event + 1, way])
+    fetch(tallies.followed, fetch_entry(tallies.transitions, previous, stream.ends[event + 1, 1 - way]))
 
 
 @step
@@ -117,7 +148,7 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
     for role, node, partner in ((OUT, source, target), (IN, target, source)):
         tally = tallies.roles[node, role]
         for scale in range(len(POPULARITY_SCALES)):
-            fade = exp((tally.event - event) / POPULARITY_SCALES[scale])
+            fade = faded((tally.event - event) / POPULARITY_SCALES[scale])
             tally.rates[scale] = tally.rates[scale] * fade + new_occasion
             tally.new_rates[scale] = tally.new_rates[scale] * fade + (new_pair and goal)
         tally.partners += new_pair
@@ -131,10 +162,8 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
 
     if new_occasion:
         for scale in range(2):
-            faded = link.shares[scale] * (1 - SHARE_RATES[scale]) ** (
-                sender.occasions - link.source_occasions
-            )
-            link.shares[scale] = faded + SHARE_RATES[scale]
+            left = link.shares[scale] * (1 - SHARE_RATES[scale]) ** (sender.occasions - link.source_occasions)
+            link.shares[scale] = left + SHARE_RATES[scale]
         link.volume *= 0 if new_pair else exp((link.time - time) / stream.pair_scales[2])
         for scale in range(3):
             link.rates[scale] = 1 + (
@@ -166,6 +195,12 @@ def _learn_habits(
         rate = max(1 / (1 + sender.partners), 0.1)
         habits[2] += rate * (log1p(closeness(stream, time - receiver.time, receiver.events > 0)) - habits[2])
         habits[3] += rate * (log1p(receiver.partners) - habits[3])
+
+
+@step
+def faded(exponent: float) -> float:
+    """exp, or 0 where no feature could tell the difference. On a large log that is most of the time."""
+    return exp(exponent) if exponent > -30 else 0.0
 
 
 @step

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...graph import UNKNOWN, NegativeSampler
+from ...graph.arrays import slices
 from .queries import Queries
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def make_examples(
     anyone: NegativeSampler,
     rng: np.random.Generator,
 ) -> Examples:
-    parts = [slice(first, first + QUERIES_AT_ONCE) for first in range(0, len(queries), QUERIES_AT_ONCE)]
+    parts = slices(len(queries), QUERIES_AT_ONCE)
     targets = np.zeros((len(queries), most_true + model.settings.negatives), np.int32)
     weights = np.zeros(targets.shape, np.float32)
     for part in parts:

@@ -1,5 +1,6 @@
 """Scores a pair from its features, with one network for the next event and one for the horizon."""
 
+from itertools import product
 from typing import Any, cast
 
 import numpy as np
@@ -7,10 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...cores import on_all_cores
 from ...errors import InputError
 from ...graph import Dataset, History, Schema
+from ...graph.arrays import slices
 from ...signals.features import LOGGED, signal_of_each_column
 from ...training import train
+from ...training.team import Team
 from .. import model_class
 from ..base import Model, Objective
 from .importance import signal_shares
@@ -48,7 +52,6 @@ class Network(nn.Module):
 class Ranker(Model):
     settings_type = RankerSettings
     settings: RankerSettings
-    ranks_whole = 4000
 
     def __init__(self, settings: RankerSettings, schema: Schema) -> None:
         super().__init__(settings, schema)
@@ -69,6 +72,9 @@ class Ranker(Model):
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         start = self._train_encoder(train_stop) if self.settings.has_encoder else 0
         return RankingObjective(self, start, train_stop, rng)
+
+    def shared_objective(self, train_stop: int, rng: np.random.Generator, team: Team) -> Objective:
+        return RankingObjective(self, 0, train_stop, rng, team)
 
     def _train_encoder(self, train_stop: int) -> int:
         """Its score on its own training events is optimistic, so it takes the earlier ones and the ranker the rest."""
@@ -102,18 +108,22 @@ class Ranker(Model):
         scores = self.tensor(self.encoder.score(sources, targets, times))
         return torch.cat([features, scores.asinh().unsqueeze(2)], 2)
 
-    @torch.no_grad()
     def score(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
     ) -> np.ndarray:
         network = self.networks["horizon" if ahead and self.horizon else "next_event"]
         scores = np.empty(targets.shape, np.float32)
-        queries = max(PAIRS_AT_ONCE // targets.shape[1], 1)
-        for first in range(0, len(sources), queries):
-            for column in range(0, targets.shape[1], PAIRS_AT_ONCE):
-                rows, columns = slice(first, first + queries), slice(column, column + PAIRS_AT_ONCE)
-                inputs = self.inputs(sources[rows], targets[rows, columns], times[rows])
-                scores[rows, columns] = network(inputs).cpu().numpy()
+        width = targets.shape[1]
+        parts = list(
+            product(slices(len(sources), max(PAIRS_AT_ONCE // width, 1)), slices(width, PAIRS_AT_ONCE))
+        )
+
+        @torch.no_grad()
+        def fill(part: tuple[slice, slice]) -> None:
+            rows = part[0]
+            scores[part] = network(self.inputs(sources[rows], targets[part], times[rows])).cpu().numpy()
+
+        on_all_cores(fill, parts, self.encoder is None and bool((times == times[:1]).all()))
         return scores
 
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray:

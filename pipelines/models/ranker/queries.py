@@ -9,6 +9,7 @@ from ...graph import UNKNOWN, EventLog, History
 
 MOST_TRUE_TARGETS = 256
 CUT_OFFS_PER_HORIZON = 4
+FEWEST_HORIZONS = 5
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,14 @@ def horizon_queries(
     latest = np.unique((times - times[0]) // stride << 32 | sources)
     keys = np.unique(latest - (np.arange(horizon // stride)[:, None] << 32))
     keys = keys[keys >= 0]
-    keys = keys[_prefer_recent(len(keys), most, rng)]
+    # Where many sources are active, the latest keys would all have periods that the end of the events cuts short.
+    whole = np.count_nonzero(keys >> 32 > (keys[-1] >> 32) - FEWEST_HORIZONS * CUT_OFFS_PER_HORIZON)
+    keys = keys[_prefer_recent(len(keys), most, rng, whole)]
     cuts = times[0] + (keys >> 32) * stride
     stops = log.position(cuts + np.minimum(horizon, times[-1] + 1 - cuts))
     return Queries(keys & 0xFFFFFFFF, cuts, stops, np.ones(len(keys)))
 
 
-def _prefer_recent(rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
+def _prefer_recent(rows: int, most: int, rng: np.random.Generator, fewest: int = 0) -> np.ndarray:
     """The latest rows are the most like what the model will meet."""
-    return sample(np.arange(max(rows - 4 * most, 0), rows), most, rng)
+    return sample(np.arange(max(rows - max(4 * most, fewest), 0), rows), most, rng)

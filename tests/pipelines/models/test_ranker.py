@@ -7,7 +7,8 @@ from tidegraph.pipelines.clock import DAY, HOUR, SECOND, Clock
 from tidegraph.pipelines.events import Events
 from tidegraph.pipelines.graph import NegativeSampler
 from tidegraph.pipelines.models import MODELS
-from tidegraph.pipelines.models.ranker import Ranker, examples
+from tidegraph.pipelines.models.ranker import examples
+from tidegraph.pipelines.ranking import lists
 
 
 @pytest.fixture(scope="module")
@@ -38,13 +39,13 @@ def test_it_finds_nothing_in_noise():
 def test_retrieval_keeps_the_best_of_the_whole_ranking(shop, monkeypatch):
     model, later = shop
     exact = model.recommend(k=3)
-    monkeypatch.setattr(Ranker, "ranks_whole", 50)
+    monkeypatch.setattr(lists, "MOST_RANKED_WHOLE", 50)
     assert np.mean(np.equal(model.recommend(k=3)["target"].to_pylist(), exact["target"].to_pylist())) > 0.95
     assert 0.95 < tidegraph.evaluate(model, later, sample=100).metrics["retrieval_recall"] <= 1
 
 
 def test_too_few_candidates_lower_the_recall_but_still_give_full_lists(monkeypatch):
-    monkeypatch.setattr(Ranker, "ranks_whole", 5)
+    monkeypatch.setattr(lists, "MOST_RANKED_WHOLE", 5)
     events = example_events()
     model = tidegraph.fit(events[:700], epochs=1, candidates=1)
     assert model.recommend(["user-1"], k=8)["rank"].to_pylist() == list(range(1, 9))

@@ -1,0 +1,66 @@
+"""The tallies as of one position in a history."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..graph import History, Schema
+from .tallies import Stream, Tallies, advance, scales
+
+EVENTS_AT_ONCE = 2**24  # room is made for this many new pairs at a time; it takes no memory until it is used
+LOST = 2**62  # the position while a kernel moves the tallies: if it is interrupted, they start again
+
+
+class Cursor:
+    """Tallies only move forward. To go back they start again, from the bookmark if there is one."""
+
+    def __init__(self, history: History, schema: Schema) -> None:
+        self.history, self.schema = history, schema
+        self.tallies, self.position = Tallies.empty(schema), 0
+        self.drop_bookmark()
+
+    def bookmark(self, position: int) -> None:
+        """Keep a copy of the tallies from the next time that they pass this position."""
+        self._bookmark = position
+
+    def drop_bookmark(self) -> None:
+        self._bookmark = LOST
+        self._saved: tuple[Tallies, int] | None = None
+
+    @contextmanager
+    def moving(self, start: int, stop: int) -> Iterator[None]:
+        """For a kernel that takes the tallies from `start` to `stop`, at most EVENTS_AT_ONCE further."""
+        self._seek(start)
+        self._make_room(stop - start)
+        if stop > start:
+            self.position = LOST
+        yield
+        self.position = stop
+
+    def stream(self) -> Stream:
+        log, schema = self.history.log, self.schema
+        arrays = log.ends, log.time, log.kind, log.goal, log.features, self.history.node_features
+        form = schema.undirected, schema.bipartite, schema.clock.calendar, len(schema.kinds)
+        return Stream(*arrays, *form, *scales(schema))
+
+    def _seek(self, position: int) -> None:
+        if position < self.position:
+            self.tallies, self.position = Tallies.empty(self.schema), 0
+            if self._saved and self._saved[1] <= position:
+                self.tallies, self.position = self._saved[0].copy(), self._saved[1]
+        if self.position <= self._bookmark <= position:
+            self._advance(self._bookmark)
+            self.drop_bookmark()
+            self._saved = self.tallies.copy(), self.position
+        self._advance(position)
+
+    def _advance(self, position: int) -> None:
+        while (start := self.position) < position:
+            self._make_room(min(len(self.history) - start, EVENTS_AT_ONCE))
+            stop, self.position = min(position, start + EVENTS_AT_ONCE), LOST
+            advance(self.tallies, self.stream(), start, stop)
+            self.position = stop
+
+    def _make_room(self, events: int) -> None:
+        self.tallies = self.tallies.with_room_for(
+            len(self.history.nodes), events * (1 + self.schema.undirected)
+        )
