@@ -7,12 +7,14 @@ from pathlib import Path
 import duckdb
 
 
-def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
-    """With a folder to `spill` to, queries stay within a gigabyte of memory."""
+def connect(spill: Path | None = None, more_bytes: int = 0) -> duckdb.DuckDBPyConnection:
+    """With a folder to `spill` to, queries stay within a gigabyte of memory, plus `more_bytes`."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     if spill:
-        connection.execute(f"SET memory_limit = '1GB'; SET temp_directory = {literal(spill / 'spill')}")
+        connection.execute(
+            f"SET memory_limit = '{10**9 + more_bytes}B'; SET temp_directory = {literal(spill / 'spill')}"
+        )
     return connection
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ..pipelines.clock import Clock
 from ..pipelines.errors import InputError
-from ..pipelines.ingest import select
 from ..pipelines.ranking import Eligibility
 from ..pipelines.reports import profile_log, write_artifacts
 from ..storage.errors import SilentFeedError
@@ -25,6 +24,7 @@ def ingest(job: Job) -> None:
             f"There are no events in {job.workspace.path} yet. Name a log: tidegraph run LOG. "
             "`tidegraph example` writes one to try."
         )
+    _ = job.on_ray  # a cluster that cannot be used is refused before any work
     shutil.rmtree(job.staged, ignore_errors=True)
     store.stage(job.logs, job.plan.log, job.staged)
 
@@ -51,7 +51,7 @@ def prepare(job: Job) -> None:
 
     settings = job.settings
     Eligibility.read(settings)
-    events = select(job.workspace.store.preview(job.staged), settings.where, settings.goal)
+    events = job.workspace.store.spool(job.events, settings.where, settings.goal, job.staged)
     dataset = prepare_for(events, settings, job.plan.run.test)
     if job.plan.run.clustering:
         check_clustering(events, job.plan.clusters)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..pipelines.errors import InputError
-from ..pipelines.promotion import CONDITIONS, Comparison, compare_with_champion, judged_horizon, refreshed
+from ..pipelines.promotion import CONDITIONS, Comparison, compare_with_champion, judged_horizon
 from ..pipelines.reports.artifacts import require_artifact
 from ..pipelines.reports.verdict import verdict as against_baselines
 from ..pipelines.serving import Recommender, load
@@ -105,7 +105,7 @@ def _hear_waiting(
 
 
 def _refreshed(job: Job, recommender: Recommender) -> Recommender:
-    return refreshed(recommender, job.workspace.store.read(), conditions_of(job))
+    return job.refreshed(recommender, conditions_of(job))
 
 
 def _compare(job: Job, contender: Recommender, champion: Recommender) -> Comparison:

@@ -1,7 +1,7 @@
 """Parts into one table of events, in order of time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +16,26 @@ from .parts import Part, Shelf
 # A field's metadata: what the log calls the column, and the log's decimal mark.
 WRITTEN, MARK = b"written", b"decimal"
 RESERVED = (*ROLES, "kind", "features", "goal")
+ROWS_AT_ONCE = 250_000
 
 
-def assemble(parts: Sequence[Part], nodes: Part | None, mapping: Mapping, shelf: Shelf) -> Events:
+def assemble_in_pieces(
+    parts: Sequence[Part], nodes: Part | None, mapping: Mapping, shelf: Shelf
+) -> Iterator[Events]:
+    """A few parts at a time, all with the same columns. Only the first piece has the node table."""
+    pieces = np.cumsum([0, *(part.rows for part in parts[:-1])]) // ROWS_AT_ONCE
+    for piece in np.unique(pieces):
+        some = [parts[number] for number in np.flatnonzero(pieces == piece)]
+        yield assemble(parts, None if piece else nodes, mapping, shelf, some)
+
+
+def assemble(
+    parts: Sequence[Part], nodes: Part | None, mapping: Mapping, shelf: Shelf, only: Sequence[Part] = ()
+) -> Events:
     settings = mapping.settings
     assert settings.graph is not None
     own = own_columns(parts, mapping)
-    table = pa.concat_tables(_with_columns(part, own, mapping, shelf) for part in parts)
+    table = pa.concat_tables(_with_columns(part, own, mapping, shelf) for part in only or parts)
     ticks = np.asarray(table["time"])
     if (ticks[1:] < ticks[:-1]).any():
         table = table.take(np.argsort(ticks, kind="stable"))

@@ -1,32 +1,27 @@
-"""From `Events` to a `Dataset`: node numbers, the split by time, and the scales of the training events."""
+"""From a log to a `Dataset`: node numbers, the split by time, and the scales of the training events."""
 
 import numpy as np
-import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from ..clock import require_span
-from ..duck import connect
 from ..errors import InputError
-from ..events import Events
 from ..graph import Dataset, History, Scaler, Schema, Vocabulary
 from ..graph.encoding import add_node_features, encode_events, feature_matrix
+from ..ingest.spool import Log, heading, open_log, read_columns
 
 EVENTS_PER_HELD_OUT_PART = 10
 MOST_KINDS = 15  # rarer kinds share one code
 
 
-def prepare(events: Events, validation: float = 0.15, test: float = 0.15) -> Dataset:
+def prepare(log: Log, validation: float = 0.15, test: float = 0.15) -> Dataset:
     """Number the nodes and keep the last `validation` and `test` shares of the events out of training."""
-    columns = [name for name in ("source", "target", "time", "kind") if name in events.table.column_names]
-    times = events.table["time"].to_numpy()
+    events, table = heading(log), read_columns(log, "time", "kind", "features", "goal")
+    times = table["time"].to_numpy()
     if len(times):
         require_span(times[0], times[-1])
-    with connect() as db:
-        db.register(
-            "log", events.table.select(columns).append_column("position", pa.array(np.arange(len(events))))
-        )
+    with open_log(log) as db:
         db.execute("CREATE TEMP TABLE times AS SELECT time, min(position) AS start FROM log GROUP BY time")
-        train_stop, validation_stop = _split(db, len(events), validation, test)
+        train_stop, validation_stop = _split(db, len(log), validation, test)
         nodes, ends = _number_nodes(db, events.graph == "bipartite")
         step = _typical_step(db, train_stop) or events.clock.unit
         schema = Schema(
@@ -37,14 +32,14 @@ def prepare(events: Events, validation: float = 0.15, test: float = 0.15) -> Dat
             span=max(int(times[train_stop - 1]) - int(times[0]), step),
             gap=_typical_gap(db, train_stop) or step,
             step=step,
-            kinds=_commonest_kinds(db, train_stop) if "kind" in columns else (),
+            kinds=_commonest_kinds(db, train_stop) if "kind" in table.column_names else (),
             feature_names=events.feature_names,
-            event_scaler=Scaler.fit(feature_matrix(events.table[:train_stop])),
+            event_scaler=Scaler.fit(feature_matrix(table[:train_stop])),
             node_scaler=Scaler.fit(feature_matrix(events.nodes)),
         )
     blank = np.zeros((len(nodes), schema.node_scaler.width), np.float32)
     node_features = add_node_features(blank, 0, events.nodes, nodes, schema)
-    history = History(encode_events(events.table, ends, schema), nodes, node_features)
+    history = History(encode_events(table, ends, schema), nodes, node_features)
     dataset = Dataset(history, schema, train_stop, validation_stop)
     _require_goals(dataset, events.goal)
     return dataset

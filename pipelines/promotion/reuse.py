@@ -1,6 +1,6 @@
 """Old weights put to new use: served on today's events, or as the start of today's training."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,16 @@ from ..serving import Recommender
 CONDITIONS = {"where", "goal", "allow_self", "allow_seen", "allow", "block"}
 
 
-def refreshed(recommender: Recommender, events: Events, conditions: Mapping[str, Any]) -> Recommender:
-    """A copy that has observed exactly `events`, and keeps no id that they lack, such as a forgotten one."""
-    copy = recommender.copy()
-    settings = copy.model.settings
-    copy.model.settings = settings.parse(settings.model_dump() | dict(conditions))
-    copy.eligibility = Eligibility.read(copy.model.settings)
-    fresh = copy.replay(events)
+def refreshed(
+    recommender: Recommender, events: Iterable[Events], conditions: Mapping[str, Any]
+) -> Recommender:
+    """A copy that has observed exactly these pieces, and keeps no id that they lack, such as a forgotten one."""
+    fresh = recommender.blank()
+    settings = fresh.model.settings
+    fresh.model.settings = settings.parse(settings.model_dump() | dict(conditions))
+    fresh.eligibility = Eligibility.read(fresh.model.settings)
+    for piece in events:
+        fresh.observe(piece)
     history = fresh.model.history
     absent = np.setdiff1d(np.arange(1, len(history.nodes)), history.known(len(history)))
     for node, name in zip(absent.tolist(), history.nodes.decode(absent).to_pylist(), strict=True):

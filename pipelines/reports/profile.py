@@ -1,16 +1,18 @@
 """What a log looks like, in all and period by period. The result names no node."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from ..clock import DAY, HOUR, SECOND, Clock
-from ..duck import connect
 from ..events import Events
 from ..ingest.assembly import MARK, WRITTEN
 from ..ingest.cells import BLANKS, among, as_text, numbers
+from ..ingest.spool import Log, heading, open_log, pieces_of, read_columns
 
 MOST_PERIODS, FEWEST_PERIODS, EVENTS_PER_PERIOD = 200, 12, 40
 MOST_KINDS = 12
@@ -27,12 +29,12 @@ ROUND_WIDTHS = tuple(digit * 10**power for power in range(19) for digit in (1, 2
 NO_VALUES = {"source", "target", "time", "features", "goal"}
 
 
-def profile_log(events: Events, stops: tuple[int, int] | None = None) -> dict[str, Any]:
+def profile_log(log: Log, stops: tuple[int, int] | None = None) -> dict[str, Any]:
     """`stops` are the positions at which the training and the validation events end."""
-    times, clock = events.table["time"].to_numpy(), events.clock
+    events = heading(log)
+    times, clock = read_columns(log, "time")["time"].to_numpy(), events.clock
     origin, width = _period_grid(times, clock)
-    with connect() as db:
-        db.register("log", events.table)
+    with open_log(log) as db:
         db.execute(f"CREATE MACRO period(time) AS ((time::HUGEINT - {origin}) // {width})::INTEGER")
         _group_nodes_and_pairs(db, events)
         totals, periods = _totals(db, events), _periods(db, (int(times[-1]) - origin) // width + 1)
@@ -47,7 +49,7 @@ def profile_log(events: Events, stops: tuple[int, int] | None = None) -> dict[st
         "periods": periods | {"start": bounds[:-1], "end": bounds[-1]},
         "parts": _parts(times, clock, stops) if stops else {},
         "kinds": kinds,
-        "negatives": _negatives(events),
+        "negatives": _negatives(log),
     }
 
 
@@ -86,7 +88,7 @@ def _totals(db: DuckDBPyConnection, events: Events) -> dict[str, Any]:
                      count(*) FILTER (source = target AND {events.graph != "bipartite"}) AS self_loops FROM log),
              (SELECT count(*) AS nodes, count(*) FILTER (acts > 0) AS sources,
                      count(*) FILTER (acts = 1) AS sources_once, count(*) FILTER (is_target) AS targets FROM nodes),
-             (SELECT count(*) AS pairs, {len(events)} - sum(first_events)::BIGINT AS repeats FROM pairs)""")
+             (SELECT count(*) AS pairs, (SELECT count(*) FROM log) - sum(first_events)::BIGINT AS repeats FROM pairs)""")
     return totals.to_arrow_table().to_pylist()[0]
 
 
@@ -117,22 +119,30 @@ def _kinds(db: DuckDBPyConnection, events: Events) -> dict[str, int]:
     return dict(db.execute(commonest, [MOST_KINDS]).fetchall())
 
 
-def _negatives(events: Events) -> list[dict[str, Any]]:
+def _negatives(log: Log) -> list[dict[str, Any]]:
     """The numeric columns in which events to be predicted hold negative values, read as conditions read them."""
-    table, found = events.table, []
-    for field in table.schema:
-        if field.name in NO_VALUES:
-            continue
-        metadata = field.metadata or {}
-        written, mark = metadata.get(WRITTEN, b"").decode(), metadata.get(MARK, b".").decode()
-        column = table[field.name].filter(table["goal"]) if events.goal else table[field.name]
-        texts, counts = pc.value_counts(as_text(column)).flatten()
-        values, counts = numbers(texts, mark), np.asarray(counts)
-        negative, numeric, filled = (
-            int(counts[rows].sum()) for rows in (values < 0, ~np.isnan(values), ~among(texts, BLANKS))
-        )
-        if negative and numeric >= NUMERIC_SHARE * filled:
-            found.append(
-                {"column": written or field.name, "events": negative, "blanks": len(column) - numeric}
-            )
-    return found
+    signs: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, np.int64))
+    if set(heading(log).table.column_names) <= NO_VALUES:
+        return []
+    for events in pieces_of(log):
+        table = events.table.filter(events.table["goal"]) if events.goal else events.table
+        for field, column in zip(table.schema, table.columns, strict=True):
+            if field.name not in NO_VALUES:
+                metadata = field.metadata or {}
+                written, mark = metadata.get(WRITTEN, b"").decode(), metadata.get(MARK, b".").decode()
+                signs[written or field.name] += _signs(column, mark)
+    return [
+        {"column": name, "events": int(negative), "blanks": int(rows - numeric)}
+        for name, (negative, numeric, filled, rows) in signs.items()
+        if negative and numeric >= NUMERIC_SHARE * filled
+    ]
+
+
+def _signs(column: pa.ChunkedArray, mark: str) -> list[int]:
+    """How many values are negative, numeric and filled, and how many there are."""
+    texts, counts = pc.value_counts(as_text(column)).flatten()
+    values, counts = numbers(texts, mark), np.asarray(counts)
+    return [
+        *(counts[rows].sum() for rows in (values < 0, ~np.isnan(values), ~among(texts, BLANKS))),
+        len(column),
+    ]

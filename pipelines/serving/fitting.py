@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from ..evaluation.evaluate import Evaluation, evaluate_from
@@ -17,6 +17,9 @@ from ..ranking import Eligibility
 from ..training import choose_device, train
 from .intake import selected
 from .recommender import Recommender
+
+if TYPE_CHECKING:
+    from ..ingest.spool import Log
 
 
 def fit(
@@ -31,10 +34,12 @@ def fit(
     return fit_prepared(prepare_for(events, chosen), model, chosen, progress=show)
 
 
-def prepare_for(events: Events, settings: ModelSettings, test: float = 0.0) -> Dataset:
+def prepare_for(events: "Log", settings: ModelSettings, test: float = 0.0) -> Dataset:
+    """A spool must have been selected by the settings' `where` and `goal` already."""
     from ..prepare import prepare
 
-    dataset = prepare(selected(events, settings.where, settings.goal), settings.validation, test)
+    log = selected(events, settings.where, settings.goal) if isinstance(events, Events) else events
+    dataset = prepare(log, settings.validation, test)
     settings.horizon_ticks(dataset.schema)  # refuse a horizon that this clock cannot read before any training
     return _with_extras(dataset, settings)
 

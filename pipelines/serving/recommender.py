@@ -53,10 +53,17 @@ class Recommender:
 
     def replay(self, events: Events) -> "Recommender":
         """A model with the same weights that has observed exactly these events."""
-        replayed = self.copy()
-        replace_log(replayed.model, replayed.model.history.log[:0])
+        replayed = self.blank()
         replayed.observe(events)
         return replayed
+
+    def blank(self) -> "Recommender":
+        """A model with the same weights and ids that has observed nothing."""
+        with self._lock:
+            history = self.model.history
+            model = deepcopy(self.model, {id(history): history.with_log(history.log[:0])})
+            model.attach(model.history)
+            return Recommender(self.name, model, self.eligibility, self.training)
 
     def forget(self, name: str) -> None:
         """Remove an id, on either side, with its events, features and weights."""

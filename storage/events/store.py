@@ -16,10 +16,12 @@ from filelock import FileLock
 from ...pipelines.clock import Clock
 from ...pipelines.errors import InputError
 from ...pipelines.events import Events
-from ...pipelines.ingest.assembly import assemble
+from ...pipelines.ingest.assembly import assemble, assemble_in_pieces
+from ...pipelines.ingest.conditions import select
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Shelf, count_rows
 from ...pipelines.ingest.settings import LogSettings
+from ...pipelines.ingest.spool import Spool
 from ...pipelines.ingest.staging import Stored, stage
 from ..workspace import flush
 from . import erasure, views
@@ -60,9 +62,17 @@ class EventStore:
             _write(plan.model_copy(update={"validated": True}), staged)
         return staged
 
-    def preview(self, staged: Path) -> Events:
-        """What `read` would give after `commit`."""
-        return self._events(self._after(staged), Shelf(staged, self.folder))
+    def spool(
+        self, path: Path, where: str | None = None, goal: str | None = None, staged: Path | None = None
+    ) -> Spool:
+        """What `read` gives, or would give once `staged` is committed, selected and streamed into one file."""
+        state = self._after(staged) if staged else self._state()
+        if state.mapping is None or not state.parts:
+            raise self._empty()
+        shelf = Shelf(staged, self.folder) if staged else Shelf(self.folder)
+        pieces = assemble_in_pieces(state.parts, state.node_table, state.mapping, shelf)
+        with _room(path.parent):
+            return Spool.write((select(piece, where, goal) for piece in pieces), path)
 
     def changes(self, staged: Path) -> bool:
         """Whether `commit` would change what `read` gives."""
@@ -102,7 +112,10 @@ class EventStore:
         return self._state().mapping is not None
 
     def read(self) -> Events:
-        return self._events(self._state(), Shelf(self.folder))
+        state = self._state()
+        if state.mapping is None or not state.parts:
+            raise self._empty()
+        return assemble(state.parts, state.node_table, state.mapping, Shelf(self.folder))
 
     def node_table(self) -> pa.Table | None:
         """`read().nodes`, without reading the events."""
@@ -142,11 +155,6 @@ class EventStore:
         plan = _read(self.validate(staged))
         with _room(staged):
             return merge(load(self.folder), plan, Shelf(staged, self.folder))[0].current
-
-    def _events(self, state: State, shelf: Shelf) -> Events:
-        if state.mapping is None or not state.parts:
-            raise self._empty()
-        return assemble(state.parts, state.node_table, state.mapping, shelf)
 
     def _empty(self) -> InputError:
         return InputError(f"There are no events in {self.folder} yet. Name a log to ingest.")

@@ -25,7 +25,7 @@ def fitted():
 
 @pytest.fixture(scope="module")
 def champion(fitted):
-    return refreshed(fitted, EVENTS, {})
+    return refreshed(fitted, [EVENTS], {})
 
 
 @given(st.floats(-0.2, 0.2), st.floats(0, 0.3), st.integers(0, 100))
@@ -48,14 +48,14 @@ def test_more_of_the_same_evidence_decides():
 def test_a_model_ties_with_itself_and_beats_an_untrained_one_that_numbers_nodes_otherwise(champion):
     tie = compare_with_champion(champion, champion, 0.05, DAY)
     assert (tie.outcome, tie.interval) == ("passed", (0, 0))
-    untrained = refreshed(tidegraph.fit(EVENTS[300:1000], "tgn", epochs=1, learning_rate=1e-12), EVENTS, {})
+    untrained = refreshed(tidegraph.fit(EVENTS[300:1000], "tgn", epochs=1, learning_rate=1e-12), [EVENTS], {})
     lost = compare_with_champion(untrained, champion, 0.05, DAY)
     assert (lost.outcome, lost.lists) == ("worse", tie.lists)
     assert lost.champion == pytest.approx(tie.champion)
 
 
 def test_events_that_either_model_trained_on_are_no_evidence(champion):
-    later = refreshed(tidegraph.fit(EVENTS[:1490], "tgn", epochs=1), EVENTS, {})
+    later = refreshed(tidegraph.fit(EVENTS[:1490], "tgn", epochs=1), [EVENTS], {})
     for pair in ((later, champion), (champion, later)):
         result = compare_with_champion(*pair, 1.0, DAY)
         assert result.outcome == "undecided" and result.lists <= 10 and "too little evidence" in str(result)
@@ -63,7 +63,7 @@ def test_events_that_either_model_trained_on_are_no_evidence(champion):
 
 def test_refreshed_weights_follow_todays_conditions_and_keep_no_absent_id(fitted):
     gone, blocked = fitted.recommend(k=2)["target"].to_pylist()[:2]
-    fresh = refreshed(fitted, EVENTS, {"where": f"target <> '{gone}'", "block": [blocked]})
+    fresh = refreshed(fitted, [EVENTS], {"where": f"target <> '{gone}'", "block": [blocked]})
     assert gone not in fresh.model.history.nodes.to_table()["id"].to_pylist()
     assert not {gone, blocked} & set(fresh.recommend(k=1000)["target"].to_pylist())
     assert gone in fitted.recommend(k=2)["target"].to_pylist()
