@@ -31,7 +31,7 @@ def job_for(logs: Logs, workspace: Any, settings: Mapping[str, Any] | None) -> I
         yield job
         return
     job = Job(Workspace(workspace), logs, settings)
-    with job.workspace.writing():
+    with job.working():
         token = _open_job.set(job)
         try:
             yield job

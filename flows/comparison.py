@@ -38,8 +38,8 @@ def compare(
         data.prepare(job)
         stored = data.store_events(job)
         data.open_tracking(job)
-        with job.tracker.run("compare") as run_id:
-            entries = [trials.attempt(job, run_id, trial) for trial in planned]
+        with job.tracker.run("compare") as run_id, trials.started(job, planned) as endings:
+            entries = [trials.attempt(job, run_id, *pair) for pair in zip(planned, endings, strict=True)]
             result = trials.crown(job, run_id, planned, entries)
         data.tidy(job)
         return stored.counts() | result

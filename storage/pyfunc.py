@@ -31,6 +31,7 @@ PARAMETER_TYPES = {str: "string", int: "long", bool: "boolean"}
 
 class Package:
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.content = folder / "data" / CONTENT
 
     @cached_property

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..pipelines.errors import InputError
-from ..pipelines.promotion import CONDITIONS, refreshed
+from ..pipelines.promotion import CONDITIONS
 from ..pipelines.serving import Recommender
 from ..storage.pyfunc import Package
 from ..storage.releases import Entry, Release, current_release, drop_old_releases
@@ -19,10 +19,10 @@ from .publishing import publish_release, register_package
 from .settings import RunSettings
 
 
-def promote(workspace: Workspace, number: int, pin: bool = False) -> Entry:
+def promote(workspace: Workspace, number: int, pin: bool = False, ray_address: str | None = None) -> Entry:
     """Serve a version's weights. If events or rules have moved on since, they get a new version with fresh state."""
-    with workspace.require().writing():
-        job = Job(workspace)
+    with Job(workspace.require(), settings={"ray_address": ray_address}).working() as job:
+        _ = job.on_ray
         version = job.registry.version(number)
         folder = job.registry.fetch(version, workspace.scratch / "fetched")
         if folder is None:
@@ -30,7 +30,7 @@ def promote(workspace: Workspace, number: int, pin: bool = False) -> Entry:
         package, previous = Package(folder), job.previous
         old = package.recommender
         conditions = previous.conditions if previous else _own_conditions(old)
-        served = refreshed(old, workspace.store.read(), conditions)
+        served = job.refreshed(old, conditions)
         clustering = Package(previous.package).clustering if previous else None
         up_to_date = (
             version.tags["fingerprint"] == workspace.store.fingerprint()
@@ -71,12 +71,15 @@ class Forgotten:
 
 
 def forget(
-    workspace: Workspace, node: str, side: str | None = None, delete_versions: bool = False
+    workspace: Workspace,
+    node: str,
+    side: str | None = None,
+    delete_versions: bool = False,
+    ray_address: str | None = None,
 ) -> Forgotten:
     """Safe to repeat, so a call that was cut short is finished by the next."""
-    with workspace.require().writing():
-        job = Job(workspace)
-        registry = job.registry  # a server that is down stops this before anything changes
+    with Job(workspace.require(), settings={"ray_address": ray_address}).working() as job:
+        registry, _ = job.registry, job.on_ray  # a server that is down stops this before anything changes
         erased = workspace.store.forget(node, side)
         node, side = erased.node, erased.side
         champion = _republish_without(job, job.previous, node, side) if job.previous else None
@@ -98,7 +101,7 @@ def _republish_without(job: Job, previous: Release, node: str, side: str) -> int
     package, last = Package(previous.package), previous.latest
     if not package.holds(node, side) and previous.waiting is None:
         return last.champion
-    served = refreshed(package.recommender, job.workspace.store.read(), previous.conditions)
+    served = job.refreshed(package.recommender, previous.conditions)
     clustering = package.clustering and package.clustering.without(node, None if side == "node" else side)
     with job.tracker.run("forget") as run_id:
         champion = register_package(job, run_id, served, clustering, last.weights_of)

@@ -1,6 +1,7 @@
 """Users write one flat list of settings. Here each key finds the part that it belongs to."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,15 @@ class RunSettings(Settings):
     margin: float = Field(0.05, ge=0, le=1)
     keep: PositiveInt = 10
     max_silence: str | None = None
+    ray_address: str | None = Field(None, exclude=True)  # where work is done is no part of a run's identity
+
+    @field_validator("ray_address")
+    @classmethod
+    def _a_head_node(cls, value: str | None) -> str | None:
+        found = re.fullmatch(r"auto|(?:[\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", value or "")
+        if value and not (found and int(found[1] or 0) < 2**16):
+            raise ValueError("write the head node's HOST:PORT, as for ray start --address, or auto")
+        return value or None
 
     @field_validator("max_silence")
     @classmethod
@@ -75,6 +85,13 @@ class Plan:
         )
         choose_device(settings.device)
         return settings
+
+
+def self_contained(settings: "ModelSettings") -> "ModelSettings":
+    """With the ids of the allow and block files, which another machine may not see."""
+    from ..pipelines.ranking import Eligibility
+
+    return settings.model_copy(update=Eligibility.read(settings).model_dump(include={"allow", "block"}))
 
 
 def resolved(value: Any) -> Any:

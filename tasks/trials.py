@@ -3,7 +3,9 @@
 import itertools
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 from ..pipelines.clock import Clock
@@ -16,10 +18,11 @@ from ..pipelines.serving import load
 from ..pipelines.settings import refuse_unknown
 from ..storage.registry import WINNER
 from ..storage.reports import LEADERBOARD_ARTIFACTS, render_reports
-from ..storage.servers import Child
+from .contest import Ending, run_trial
 from .job import Job
 from .models import logged
 from .publishing import register_package
+from .settings import self_contained
 from .step import say, step
 
 SAME_FOR_ALL = CONDITIONS | {"validation", "horizon"}
@@ -66,26 +69,34 @@ def plan_trials(
     return trials
 
 
+def started(job: Job, trials: list[Trial]) -> AbstractContextManager[Sequence[Callable[[], Ending]]]:
+    """For each trial, a function that sees it to its end. On Ray they are all under way at once."""
+    if not job.on_ray:
+        return nullcontext([partial(run_trial, trial.write()) for trial in trials])
+    from .remote.trials import spread
+
+    lists = self_contained(job.settings).model_dump(include={"allow", "block"})
+    return spread([trial.model_copy(update={"settings": trial.settings | lists}).write() for trial in trials])
+
+
 @step
-def attempt(job: Job, parent: str, trial: Trial) -> dict[str, Any]:
-    """A leaderboard entry. Each trial has its own process, so its memory is its own, and so is its crash."""
+def attempt(job: Job, parent: str, trial: Trial, finish: Callable[[], Ending]) -> dict[str, Any]:
+    """A leaderboard entry."""
     say(f"Training {trial.label}.")
-    entry = {"label": trial.label, "model": trial.model, "settings": trial.varied}
+    entry: dict[str, Any] = {"label": trial.label, "model": trial.model, "settings": trial.varied}
     with job.tracker.run(trial.label, parent) as run_id:
         job.tracker.log_settings(run_id, trial.settings | {"model": trial.model})
-        with Child([Trial.__module__, trial.model_dump_json()]) as child:
-            child.start()
-            error = child.failure()
-        if error is None:
+        entry |= {"run_id": run_id, **finish()}
+        if entry["error"] is None:
             result = json.loads((trial.folder / RESULT).read_text("utf-8"))
             job.tracker.log_metrics(run_id, *result.pop("epochs"))
             costs = {"fit_seconds": result["seconds"], "peak_mb": result["peak_mb"]}
             job.tracker.log_metrics(run_id, costs | {f"validation_{trial.measure}": result["validation"]})
             logged(job, run_id, {"model": result["metrics"], **result["baselines"]})
-            return entry | result | {"run_id": run_id, "error": None}
+            return entry | result
     job.tracker.client.set_terminated(run_id, "FAILED")
-    say(f"{trial.label} failed: {error}")
-    return entry | {"run_id": run_id, "error": error}
+    say(f"{trial.label} failed: {entry['error']}")
+    return entry
 
 
 @step

@@ -1,4 +1,4 @@
-"""One contestant of a comparison. As a main module it takes a `Trial` in JSON."""
+"""One contestant of a comparison. As a main module it takes the path of a `Trial` in JSON."""
 
 import json
 import resource
@@ -32,6 +32,11 @@ class Trial(BaseModel):
     def label(self) -> str:
         return " ".join([self.model, *(f"{name}={value}" for name, value in self.varied.items())])
 
+    def write(self) -> Path:
+        path = self.folder.with_suffix(".json")
+        path.write_text(self.model_dump_json(), "utf-8")
+        return path
+
     def run(self) -> None:
         dataset, started = Dataset.load(self.dataset), time.perf_counter()
         fitted = fit_prepared(dataset, self.model, model_settings(self.model, self.settings))
@@ -62,4 +67,4 @@ def _peak_mb() -> float:
 
 
 if __name__ == "__main__":
-    Trial.model_validate_json(sys.argv[1]).run()
+    Trial.model_validate_json(Path(sys.argv[1]).read_bytes()).run()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..pipelines.errors import InputError
-from .options import Request, with_request
+from .options import RAY_FLAGS, Request, with_request
 from .output import Exact, Output, check_output, show_rows
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..storage.releases import Release
 
 
-@with_request()
+@with_request(RAY_FLAGS)
 def recommend(
     request: Request,
     sources: Annotated[
@@ -34,13 +34,13 @@ def recommend(
     release = require_release(request.workspace)
     with connect() as connection:
         rows = _recommendations(
-            connection, release, sources and list(dict.fromkeys(sources)), k or release.top_k
+            request, connection, release, sources and list(dict.fromkeys(sources)), k or release.top_k
         )
         show_rows(rows, "recommendations", output, request.json, exact)
 
 
 def _recommendations(
-    connection: "DuckDBPyConnection", release: "Release", sources: list[str] | None, k: int
+    request: Request, connection: "DuckDBPyConnection", release: "Release", sources: list[str] | None, k: int
 ) -> "DuckDBPyRelation":
     """From the published table where it has the answer, because loading the model takes seconds."""
     from ..storage.tables import attach
@@ -56,9 +56,11 @@ def _recommendations(
             return connection.from_arrow(found)
     from ..storage.pyfunc import Package
 
-    return connection.from_arrow(
-        Package(release.package).recommender.recommend(sources or None, k, reasons=True)
-    )
+    if sources:
+        return connection.from_arrow(Package(release.package).recommender.recommend(sources, k, reasons=True))
+    from ..tasks.publishing import recommend_again
+
+    return connection.from_arrow(recommend_again(release, k, request.ray_address))
 
 
 @with_request()

@@ -41,6 +41,7 @@ RUN_FLAGS = {
     "clusters": ("K", "How many clusters; by default chosen from the data."),
     "labels": ("FILE", "True classes of nodes, to score the clusters against."),
 }
+RAY_FLAGS = {"ray_address": ("HOST:PORT", "A Ray cluster to spread the work over.")}
 
 Logs = Annotated[
     list[str] | None,
@@ -63,6 +64,15 @@ class Request:
 
         return Workspace(self.workspace_path or DEFAULT_WORKSPACE)
 
+    @property
+    def ray_address(self) -> str | None:
+        """For the commands that take no other setting."""
+        if self.settings.get("ray_address") is None:
+            return None
+        from ..tasks.settings import Plan
+
+        return Plan.parse({"ray_address": self.settings["ray_address"]}).run.ray_address
+
     def logs(self, given: list[str] | None) -> list[str]:
         return given or self.configured_logs
 
@@ -76,7 +86,7 @@ def with_request(
     """Give a command the shared options and these `flags`, which reach it as its first argument, a `Request`."""
     named = {name: flag for group in flags for name, flag in group.items()}
     shared = [_option(name, list[str] if name == "features" else str, *flag) for name, flag in named.items()]
-    if flags:
+    if named.keys() - RAY_FLAGS.keys():
         shared.append(_option("set", list[str], "KEY=VALUE", "Any other setting. Repeatable."))
     shared.append(
         _option("workspace", str, "DIR", "The folder that holds everything.  [default: tidegraph-workspace]")

@@ -7,13 +7,23 @@ from typing import Annotated, Any
 import typer
 
 from ..pipelines.errors import InputError
-from .options import LOG_FLAGS, RUN_FLAGS, TASK_FLAGS, Logs, Request, assignments, value_of, with_request
+from .options import (
+    LOG_FLAGS,
+    RAY_FLAGS,
+    RUN_FLAGS,
+    TASK_FLAGS,
+    Logs,
+    Request,
+    assignments,
+    value_of,
+    with_request,
+)
 from .output import table
 
 HEADLINES = {"mrr": "MRR", "hits_at_10": "Hits@10", "ndcg_at_10": "NDCG@10"}
 
 
-@with_request(LOG_FLAGS, TASK_FLAGS, RUN_FLAGS)
+@with_request(LOG_FLAGS, TASK_FLAGS, RUN_FLAGS, RAY_FLAGS)
 def run(request: Request, logs: Logs = None) -> None:
     """Ingest, train, evaluate, cluster, register, publish and report."""
     from .. import flows
@@ -31,7 +41,7 @@ def run(request: Request, logs: Logs = None) -> None:
     request.show(result, f"\n{table(['', *HEADLINES.values()], rows)}\n\n{facts}")
 
 
-@with_request(LOG_FLAGS, TASK_FLAGS)
+@with_request(LOG_FLAGS, TASK_FLAGS, RAY_FLAGS)
 def compare(
     request: Request,
     logs: Logs = None,
@@ -82,7 +92,7 @@ def _leaderboard(result: dict[str, Any]) -> str:
     return table(["", "Validation", *HEADLINES.values(), "Seconds", "MB"], rows)
 
 
-@with_request(LOG_FLAGS, TASK_FLAGS, RUN_FLAGS, as_json=False)
+@with_request(LOG_FLAGS, TASK_FLAGS, RUN_FLAGS, RAY_FLAGS, as_json=False)
 def schedule(
     request: Request,
     logs: Logs = None,
@@ -127,7 +137,7 @@ def report(
     request.show({"run_id": run, "report": pages[0], "pages": pages}, "\n".join(pages))
 
 
-@with_request()
+@with_request(RAY_FLAGS)
 def promote(
     request: Request,
     version: int,
@@ -136,7 +146,7 @@ def promote(
     """Make a version the champion, or roll back to it."""
     from ..tasks import manual
 
-    entry = manual.promote(request.workspace, version, pin)
+    entry = manual.promote(request.workspace, version, pin, request.ray_address)
     fresh = f" Its weights are served as version {entry.champion}, which has observed the newest events."
     request.show(
         entry.model_dump(mode="json", include={"champion", "weights_of", "pinned", "model", "run_id"}),
@@ -144,7 +154,7 @@ def promote(
     )
 
 
-@with_request()
+@with_request(RAY_FLAGS)
 def forget(
     request: Request,
     node: Annotated[str, typer.Argument(metavar="ID")],
@@ -159,7 +169,7 @@ def forget(
     """Erase a node, and keep it out of later ingests."""
     from ..tasks import manual
 
-    result = manual.forget(request.workspace, node, side, delete_versions)
+    result = manual.forget(request.workspace, node, side, delete_versions, request.ray_address)
     lines = [
         f"Erased the {result.side} {node!r}: {result.events:,} events and {result.rejected:,} rejected rows."
     ]

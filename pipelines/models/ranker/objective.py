@@ -1,6 +1,7 @@
 """How the ranker's two networks learn: one for the next event, and one for the horizon."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from ...errors import InputError
 from ...evaluation.scores import sample
+from ...training.team import ALONE, Team
 from ..base import Objective
 from .examples import Examples, make_examples
 from .queries import horizon_queries, next_event_queries
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from .model import Ranker
 
 VALIDATION_QUERIES = 3000
+CALIBRATION_QUERIES = 2000
 FEWEST_STEPS = 60  # in an epoch, so that a small log is learned too
 MOST_TRUE = {"next_event": 8, "horizon": 10}
 QUERY_SHARE = {"next_event": 1.0, "horizon": 0.3}
@@ -33,9 +36,12 @@ def wanted_slots(model: "Ranker") -> np.ndarray:
 
 
 def examples_by_task(
-    model: "Ranker", start: int, stop: int, most: int, rng: np.random.Generator
+    model: "Ranker", start: int, stop: int, most: int, rng: np.random.Generator, team: Team = ALONE
 ) -> dict[str, Examples]:
-    """Examples for each of the model's networks from the events start..stop; none if no event there is wanted."""
+    """Examples for each of the model's networks from the events start..stop; none if no event there is wanted.
+
+    A team's members draw the same queries, and each builds the examples of its own share.
+    """
     log, wanted = model.history.log, wanted_slots(model)
     slots = 2 * start + np.flatnonzero(wanted[2 * start : 2 * stop])
     anyone, examples = model.target_sampler(stop), {}
@@ -45,7 +51,10 @@ def examples_by_task(
             queries = horizon_queries(log, slots, model.horizon, count, rng)
         else:
             queries = next_event_queries(log, slots, count, rng)
-        examples[task] = make_examples(model, queries, wanted, MOST_TRUE[task], anyone, rng)
+        model.bookmark(int(log.position(queries.time[0])))
+        own = queries[team.share(len(queries))]
+        made = make_examples(model, own, wanted, MOST_TRUE[task], anyone, team.own(rng))
+        examples[task] = replace(made, shares=made.shares * float(own.weight.mean() / queries.weight.mean()))
     return examples
 
 
@@ -56,37 +65,52 @@ class RankingObjective(Objective):
     anneals = True
     model: "Ranker"
 
-    def __init__(self, model: "Ranker", start: int, train_stop: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, model: "Ranker", start: int, train_stop: int, rng: np.random.Generator, team: Team = ALONE
+    ) -> None:
         super().__init__(model, train_stop)
-        self.training = examples_by_task(model, start, train_stop, model.settings.queries, rng)
-        self.validation = examples_by_task(model, train_stop, len(model.history), VALIDATION_QUERIES, rng)
+        self.team = team
+        self.training = examples_by_task(model, start, train_stop, model.settings.queries, rng, team)
+        self.validation = examples_by_task(
+            model, train_stop, len(model.history), VALIDATION_QUERIES, rng, team
+        )
+        model.signals.cursor.drop_bookmark()
         if not self.training:
             raise InputError(
                 "No training event could be recommended: all are self-loops or repeats. "
                 "Check the source and target columns, or set allow_self=true."
             )
         for task, examples in self.training.items():
-            rows = model.tensor(sample(np.arange(len(examples)), 2000, rng))
-            model.network(task).calibrate(examples[rows].inputs.flatten(0, 1).float())
-        self.steps = max(ceil(len(self.training["next_event"]) / model.settings.batch_size), FEWEST_STEPS)
+            rows = model.tensor(sample(np.arange(len(examples)), CALIBRATION_QUERIES // team.size, rng))
+            model.network(task).calibrate(team.joined(examples[rows].inputs.flatten(0, 1)).float())
+        queries = {task: team.total(len(examples)) for task, examples in self.training.items()}
+        self.steps = max(ceil(queries["next_event"] / model.settings.batch_size), FEWEST_STEPS)
+        self.batch_sizes = {task: ceil(count / self.steps) for task, count in queries.items()}
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.model.networks.parameters(), weight_decay=0.05, fused=True)
 
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
-        batches = {task: self._batches(len(examples), rng) for task, examples in self.training.items()}
+        own = self.team.own(rng)
+        batches = {task: self._batches(task, own) for task in self.training}
         for step in range(self.steps):
-            chosen = {task: examples[batches[task][step]] for task, examples in self.training.items()}
-            yield torch.stack(
-                [batch.loss(self.model.network(task)(batch.inputs)) for task, batch in chosen.items()]
-            ).sum()
+            yield torch.stack([self._loss(task, rows[step]) for task, rows in batches.items()]).sum()
 
     def validate(self, rng: np.random.Generator) -> float:
         ranks = [
-            each.reciprocal_rank(self.model.network(task)(each.inputs))
+            self.team.mean(
+                each.reciprocal_rank(self.model.network(task)(each.inputs)), float(each.shares.sum())
+            )
             for task, each in self.validation.items()
         ]
         return float(np.mean(ranks)) if ranks else 0.0
 
-    def _batches(self, rows: int, rng: np.random.Generator) -> Tensor:
-        return self.model.tensor(np.resize(rng.permutation(rows), (self.steps, ceil(rows / self.steps))))
+    def _batches(self, task: str, rng: np.random.Generator) -> Tensor:
+        size = max(self.team.part(self.batch_sizes[task]), 1)
+        return self.model.tensor(np.resize(rng.permutation(len(self.training[task])), (self.steps, size)))
+
+    def _loss(self, task: str, rows: Tensor) -> Tensor:
+        """Weighted so that the members' mean is the loss of the whole batch, however it divides among them."""
+        batch, whole = self.training[task][rows], self.batch_sizes[task]
+        loss = batch.loss(self.model.network(task)(batch.inputs))
+        return loss if self.team.size == 1 else loss * (self.team.size * self.team.part(whole) / whole)

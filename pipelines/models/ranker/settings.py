@@ -32,6 +32,10 @@ class RankerSettings(ModelSettings):
     def has_encoder(self) -> bool:
         return self.encoder not in (None, "none")
 
+    @property
+    def data_parallel(self) -> bool:
+        return not self.has_encoder
+
     def for_encoder(self) -> ModelSettings:
         shared = self.model_dump(include={"seed", "device", "horizon"})
         return model_settings(str(self.encoder), shared | self.encoder_settings)

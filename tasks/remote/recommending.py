@@ -1,0 +1,46 @@
+"""Recommendations for all sources, with the shards spread over the workers."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from uuid import uuid4
+
+import pyarrow as pa
+import ray
+import torch
+
+from ...pipelines.serving import Recommender
+from ...pipelines.serving.shards import recommend_shard, source_shards
+from ...storage.pyfunc import Package
+from .cluster import Workers, failures
+
+AHEAD = 3  # shards under way for each worker, which bounds what waits in Ray's object store
+
+
+def spread_recommendations(package: Package, k: int) -> Iterator[pa.Table]:
+    """The same tables, in the same order, as one process makes. Ray repeats the shard of a lost worker."""
+    workers, call = Workers.alive(), uuid4().hex
+    task = ray.remote(**workers.task_options)(_recommend)
+    submitted = (
+        task.remote(package.folder, call, workers.cpus, sources, k)
+        for sources in source_shards(package.recommender, k)
+    )
+    with failures("recommending"):
+        waiting = deque(islice(submitted, AHEAD * len(workers.nodes)))
+        while waiting:
+            table = ray.get(waiting.popleft())
+            waiting.extend(islice(submitted, 1))
+            yield table
+
+
+def _recommend(folder: Path, call: str, threads: int, sources: pa.Array, k: int) -> pa.Table:
+    torch.set_num_threads(threads)
+    return recommend_shard(_loaded(folder, call), sources, k)
+
+
+@lru_cache(maxsize=1)
+def _loaded(folder: Path, call: str) -> Recommender:
+    """Once in each worker for each call; a later call may find another model in the same folder."""
+    return Package(folder).recommender

@@ -1,0 +1,93 @@
+"""Data-parallel training with Ray Train. Every worker runs the one training loop, as a member of a team."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import torch
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError, get_context
+from ray.train.torch import TorchConfig, TorchTrainer
+
+from ...pipelines.errors import TidegraphError
+from ...pipelines.graph import Dataset
+from ...pipelines.models.settings import ModelSettings
+from ...pipelines.serving import fit_prepared
+from ...pipelines.training.checkpoint import Weights
+from ...pipelines.training.team import Team
+from ...storage.errors import OperationError
+from .cluster import RETRIES, Workers, failures, gist
+
+MOST_WORKERS = 16  # each reads the whole history and takes every step, so more would share too little
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Its paths are on shared storage."""
+
+    name: str
+    settings: ModelSettings
+    dataset: Path
+    checkpoint: Path
+    start_from: Weights | None
+    folder: Path  # receives the fitted model
+
+
+class _Trainer(TorchTrainer):
+    def _register_sigint_handler(self, controller: Any) -> None:
+        """Ray's handler outlasts the training, and turns Ctrl-C into exit code 0. Disconnecting ends the workers."""
+
+    def _create_default_callbacks(self) -> list[Any]:
+        """That cleaner would stay for ever on a cluster without a dashboard. Disconnecting does its work too."""
+        callbacks = super()._create_default_callbacks()
+        return [each for each in callbacks if type(each).__name__ != "PlacementGroupCleanerCallback"]
+
+
+def fit_together(fit: Fit, say: Callable[[str], None]) -> None:
+    """After a loss, the nodes still alive go on from the checkpoint. Ray's own retry would wait for a lost node."""
+    for retries_left in range(RETRIES, -1, -1):
+        try:
+            with failures("training"):
+                _attempt(fit, Workers.alive(), say)
+            return
+        except TrainingFailedError as error:
+            causes = list(getattr(error, "worker_failures", {}).values())
+            if refusals := [cause for cause in causes if isinstance(cause, TidegraphError)]:
+                raise refusals[0] from None
+            reason = gist(causes[0] if causes else getattr(error, "controller_failure", error))
+            if not retries_left:
+                raise OperationError(
+                    f"Training on Ray failed {RETRIES + 1} times, last with {reason}"
+                ) from error
+            say(f"A worker failed, so training goes on from its last finished epoch. {reason}")
+
+
+def _attempt(fit: Fit, workers: Workers, say: Callable[[str], None]) -> None:
+    count = min(len(workers.nodes), MOST_WORKERS)
+    say(f"Ray workers: {count}.")
+    _Trainer(
+        _work,
+        train_loop_config={"fit": fit, "threads": workers.cpus},
+        torch_config=TorchConfig(backend="gloo"),
+        scaling_config=ScalingConfig(
+            num_workers=count,
+            use_gpu=bool(workers.gpus),
+            resources_per_worker={"CPU": workers.cpus},
+            placement_strategy="SPREAD",
+        ),
+        run_config=RunConfig(
+            name=f"ray-{uuid4().hex}",
+            storage_path=str(fit.folder.parent),
+            failure_config=FailureConfig(controller_failure_limit=0),
+        ),
+    ).fit()
+
+
+def _work(config: dict[str, Any]) -> None:
+    torch.set_num_threads(config["threads"])
+    fit, team = config["fit"], Team(get_context().get_world_rank(), get_context().get_world_size())
+    options = {"team": team, "checkpoint": fit.checkpoint, "start_from": fit.start_from}
+    recommender = fit_prepared(Dataset.load(fit.dataset), fit.name, fit.settings, **options)
+    if team.leads:
+        recommender.save(fit.folder)
