@@ -5,7 +5,7 @@ import pkgutil
 from importlib import import_module
 from pathlib import Path
 
-HELPERS = {"__main__", "commands", "logs", "measure", "planted", "protocols"}
+HELPERS = {"__main__", "commands", "generated", "logs", "measure", "planted", "protocols"}
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The contract that every model meets, in node numbers and ticks."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from ..training.team import Team
 
 VALIDATION_EVENTS = 10_000
+FEWER_EVENTS = "keep fewer events with `where`, such as only the latest months"
+FEWER_DIMENSIONS = "lower `dimensions`"
+WEIGHT_COPIES = 4  # the weights, the best so far, and Adam's two moments
 TRAINING_TO_VALIDATION = 5
 
 
@@ -110,6 +114,12 @@ class Model(nn.Module, ABC):
 
     def reset(self) -> None:
         """Drop the state, because the weights or the past have changed."""
+
+    def footprint(self, events: int, nodes: int) -> Counter[str]:
+        """About how many bytes training takes, by the change that would save them. The weights may be on `meta`."""
+        return Counter(
+            {FEWER_DIMENSIONS: WEIGHT_COPIES * sum(weights.nbytes for weights in self.parameters())}
+        )
 
     def bookmark(self, position: int) -> None:
         """Questions will return to the time of this event, so keep whatever would be slow to rebuild."""

@@ -1,6 +1,7 @@
 """Models that keep a state for each node and update it batch by batch."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,10 +10,12 @@ from torch import Tensor
 
 from ..graph import Schema
 from ..graph.places import Places
-from .base import Objective
+from .base import FEWER_DIMENSIONS, Objective
 from .embedding import EmbeddingModel
 from .settings import ModelSettings
 from .transfer import upload
+
+ROWS_PER_EVENT = 30  # of the state's size, that a training step holds for each of its events
 
 
 class MemoryModel(EmbeddingModel):
@@ -37,8 +40,19 @@ class MemoryModel(EmbeddingModel):
     def sketch(self, nodes: np.ndarray, slots: np.ndarray, position: int) -> None:
         """Fill the blank state's rows of `nodes` from their last `slots` before the position, and nothing earlier."""
 
+    def footprint(self, events: int, nodes: int) -> Counter[str]:
+        row = sum(rows.nbytes for rows in self.blank_state(1).values())
+        batch = ROWS_PER_EVENT * row * min(self.settings.batch_size, self.settings.train_events, events)
+        own = {FEWER_DIMENSIONS: 2 * row * nodes, "lower `batch_size`": batch}  # evaluation keeps a bookmark
+        return super().footprint(events, nodes) + Counter(own)
+
+    def zeros(self, nodes: int, width: int) -> Tensor:
+        """numpy's zeros cost nothing until written, and their huge pages make scattered rows quicker to reach."""
+        if self.device.type == "cpu":
+            return torch.from_numpy(np.zeros((nodes, width), np.float32))
+        return torch.zeros(nodes, width, device=self.device)
+
     def reset(self) -> None:
-        self.state = {}  # so that two states are never held at once
         self._bookmark: tuple[int, dict[str, Tensor]] | None = None
         self._undo: tuple[int, np.ndarray, dict[str, Tensor]] | None = None
         self.state, self.position = self.blank_state(len(self.history.nodes)), 0
@@ -56,6 +70,7 @@ class MemoryModel(EmbeddingModel):
 
     @torch.no_grad()
     def bookmark(self, position: int) -> None:
+        super().bookmark(position)
         self._bookmark = None
         self.seek(int(self.state_position(self.history.log.time[position : position + 1]).sum()))
         self._bookmark = self.position, {name: rows.clone() for name, rows in self.state.items()}
@@ -103,9 +118,10 @@ class MemoryModel(EmbeddingModel):
             for name, rows in saved.items():
                 self.state[name][upload(nodes, rows.device)] = rows
         elif self._bookmark and self._bookmark[0] <= position:
-            self.state.clear()
             self.position, saved = self._bookmark
-            self.state = {name: rows.clone() for name, rows in saved.items()}
+            self.state = self.blank_state(len(next(iter(saved.values()))))
+            for name, rows in saved.items():
+                self.state[name].copy_(rows)
         else:
             self.reset()
 
@@ -127,18 +143,20 @@ class MemoryObjective(Objective):
         self.skipped = int(model.state_position(time).sum())
         self.batches = model.history.log.batches(model.settings.batch_size, self.skipped, train_stop)
         self.steps = len(self.batches)
+        self._reached: tuple[dict[str, Tensor], int] | None = None
 
     def stream(self, rng: np.random.Generator) -> Iterator[tuple[int, int, np.ndarray]]:
         """Each batch's bounds, and the slots that ask in it."""
         log, undirected = self.model.history.log, self.model.schema.undirected
+        self._reached = None
         self.model.skip_to(self.skipped)
         for start, stop in self.batches:
             yield start, stop, log.queries(np.arange(max(start, self.train_start), stop), undirected, rng)
+        if self.skipped:
+            self._reached = self.model.state, self.model.position
 
     def validate(self, rng: np.random.Generator) -> float:
-        self.model.skip_to(self.skipped)
+        """After a whole log, from a state rebuilt with the new weights; after a part, from the one training reached."""
+        if self._reached:
+            self.model.state, self.model.position = self._reached
         return super().validate(rng)
-
-
-def parts(count: int, most: int) -> list[slice]:
-    return [slice(first, first + most) for first in range(0, count, most)]

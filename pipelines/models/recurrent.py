@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from ..graph import Schema
+from ..graph.arrays import slices
 from .lookups import Lookup, LookupAdam
-from .memory import MemoryModel, MemoryObjective, parts
+from .memory import MemoryModel, MemoryObjective
 from .settings import ModelSettings
 
 EVENTS_AT_ONCE = 2048  # a larger timestamp is taken in several parts
@@ -48,7 +49,7 @@ class RecurrentModel(MemoryModel):
         return memory
 
     def blank_state(self, nodes: int) -> dict[str, Tensor]:
-        return {"memory": torch.zeros(nodes, self.memory_size, device=self.device)}
+        return {"memory": self.zeros(nodes, self.memory_size)}
 
     def reset(self) -> None:
         super().reset()
@@ -75,13 +76,13 @@ class RecurrentModel(MemoryModel):
 
     def sketch(self, nodes: np.ndarray, slots: np.ndarray, position: int) -> None:
         order = np.argsort(slots)
-        for part in parts(len(order), EVENTS_AT_ONCE):
+        for part in slices(len(order), EVENTS_AT_ONCE):
             self._store(nodes[order[part]], self._after(slots[order[part]]))
 
     def _after(self, slots: np.ndarray) -> Tensor:
         """The memory after the event at each of these ascending slots, all from the stored state."""
         memory = torch.empty(len(slots), self.memory_size, device=self.device)
-        for part in parts(len(slots), EVENTS_AT_ONCE):
+        for part in slices(len(slots), EVENTS_AT_ONCE):
             events = slots[part] >> 1
             first = np.append(True, events[1:] != events[:-1])
             rows = 2 * np.cumsum(first) - 2 + (slots[part] & 1)
@@ -171,7 +172,7 @@ class StreamObjective(MemoryObjective):
         for start, stop, asking in self.stream(rng):
             with torch.no_grad():
                 model.seek(start)
-            for part in parts(len(asking), EVENTS_AT_ONCE):
+            for part in slices(len(asking), EVENTS_AT_ONCE):
                 # Past its first `size` events a batch is one timestamp, which none of its queries reads.
                 results = model.run_pending(min(stop, start + 2 * size))
                 yield self.loss(asking[part], results, rng)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ..clock import DAY, HOUR
 from ..graph import Schema
@@ -25,6 +25,7 @@ class ModelSettings(Settings):
     learning_rate: PositiveFloat = 1e-3
     validation: float = Field(0.15, ge=0, le=0.5)
     train_events: PositiveInt = 500_000
+    max_memory: ByteSize | None = Field(None, exclude=True)  # it is about the machine, so it is never saved
 
     horizon: str | float | None = None
     candidates: int = Field(400, ge=1, le=2000)
@@ -35,6 +36,11 @@ class ModelSettings(Settings):
     allow_seen: bool = True
     allow: Path | tuple[str | int, ...] | None = None
     block: Path | tuple[str | int, ...] | None = None
+
+    @property
+    def data_parallel(self) -> bool:
+        """Whether several processes can share the training."""
+        return False
 
     def horizon_ticks(self, schema: Schema) -> int:
         """By default the longest calendar period that the training events hold often enough."""

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from ...clock import HOUR
 from ...errors import SettingsError
 from ...graph import UNKNOWN, History, Schema
+from ...graph.arrays import slices
 from ..base import Objective
 from ..lookups import Lookup
-from ..memory import parts
 from ..recurrent import EVENTS_AT_ONCE, RecurrentModel
 from .associations import FirstEvents, associate, initial_rows
 from .layers import ASSOCIATION, COMMUNICATION, KINDS, Intensity, Update
@@ -70,8 +70,8 @@ class DyRep(RecurrentModel):
     def blank_state(self, nodes: int) -> dict[str, Tensor]:
         shape = nodes, self.settings.neighbours
         return super().blank_state(nodes) | {
-            "neighbours": torch.zeros(shape, dtype=torch.int32),
-            "strengths": torch.zeros(shape, device=self.device),
+            "neighbours": torch.from_numpy(np.zeros(shape, np.int32)),
+            "strengths": self.zeros(*shape),
         }
 
     def attach(self, history: History) -> None:
@@ -88,7 +88,7 @@ class DyRep(RecurrentModel):
 
     def sketch(self, nodes: np.ndarray, slots: np.ndarray, position: int) -> None:
         """A is exact, since following it costs little."""
-        for part in parts(position, GRAPH_EVENTS_AT_ONCE):
+        for part in slices(position, GRAPH_EVENTS_AT_ONCE):
             events = np.arange(*part.indices(position))
             associate(self.neighbours, self.history.log.ends[events], self.kinds(events) == ASSOCIATION)
         self._equal_strengths(len(self.neighbours))
@@ -144,7 +144,7 @@ class DyRep(RecurrentModel):
     def update(self, start: int, stop: int) -> None:
         """A and S follow event by event, with λ from the embeddings before the batch."""
         kinds, ends = self.kinds(np.arange(start, stop)), self.history.log.ends[start:stop]
-        rates = torch.cat([self._stored_rates(ends[part]) for part in parts(len(ends), EVENTS_AT_ONCE)])
+        rates = torch.cat([self._stored_rates(ends[part]) for part in slices(len(ends), EVENTS_AT_ONCE)])
         super().update(start, stop)
         changes = associate(self.neighbours, ends, kinds == ASSOCIATION)
         own = self.tensor(len(KINDS) * changes.event + kinds[changes.event])

@@ -120,13 +120,20 @@ class JODIE(RecurrentModel):
         whole = vector + F.pad(repeat * self.codes(previous), (self.settings.dimensions, 0))
         return Prediction(vector, repeat, self.tensor(np.where(known, previous, -1)).unsqueeze(1), whole)
 
-    def targets(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+    def target_vectors(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         """[j ‖ j̄] just before each time."""
         return torch.cat([super().encode(nodes, times), self.codes(nodes)], 1)
 
     def pair_scores(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> Tensor:
+        vectors = self.target_vectors(targets.ravel(), times.repeat(targets.shape[1])).view(
+            *targets.shape, -1
+        )
+        return self.score_vectors(sources, targets, times, vectors)
+
+    def score_vectors(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, vectors: Tensor
+    ) -> Tensor:
         prediction = self.predict(sources, times)
-        vectors = self.targets(targets.ravel(), times.repeat(targets.shape[1])).view(*targets.shape, -1)
         return self._closeness(prediction, (vectors @ prediction.vector.unsqueeze(2)).squeeze(2), targets)
 
     @torch.no_grad()
@@ -136,7 +143,9 @@ class JODIE(RecurrentModel):
         self.seek(int(self.state_position(np.array([time]))[0]))
         prediction = self.predict(sources, np.full(len(sources), time))
         chunks = np.array_split(targets, len(targets) // (4 * NODES_AT_ONCE) + 1)
-        products = [prediction.vector @ self.targets(chunk, np.full(len(chunk), time)).T for chunk in chunks]
+        products = [
+            prediction.vector @ self.target_vectors(chunk, np.full(len(chunk), time)).T for chunk in chunks
+        ]
         return self._closeness(prediction, torch.cat(products, 1), targets).cpu().numpy()
 
     def _closeness(self, prediction: Prediction, products: Tensor, targets: np.ndarray) -> Tensor:
@@ -157,7 +166,7 @@ class NextEmbeddingObjective(StreamObjective):
         model, log = self.model, self.model.history.log
         events, times = np.arange(model.position, model.position + len(results) // 2), log.time[slots // 2]
         with torch.no_grad():
-            truth = model.targets(log.slot_nodes[slots ^ 1], times)
+            truth = model.target_vectors(log.slot_nodes[slots ^ 1], times)
             before = model.read(log.ends[events].ravel(), model.previous_slots(events))
         error = F.mse_loss(model.predict(log.slot_nodes[slots], times).whole, truth, reduction="sum")
         drift = F.mse_loss(results, before, reduction="sum")

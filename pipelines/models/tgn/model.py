@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from ...graph import UNKNOWN, EventLog, Schema
-from ...graph.arrays import with_room
+from ...graph.arrays import slices, with_room
 from ..base import Objective
 from ..embedding import NODES_AT_ONCE
-from ..memory import MemoryModel, parts
+from ..memory import MemoryModel
 from .layers import GraphAttention, GraphSum, LinkEncoding, RoleMessages, near_identity
 from .objective import LinkObjective
 from .settings import TGNSettings
@@ -52,7 +52,7 @@ class TGN(MemoryModel):
 
     def blank_state(self, nodes: int) -> dict[str, Tensor]:
         names = ("memory", "cell") if self.settings.updater == "lstm" else ("memory",)
-        return {name: torch.zeros(nodes, self.settings.dimensions, device=self.device) for name in names}
+        return {name: self.zeros(nodes, self.settings.dimensions) for name in names}
 
     def reset(self) -> None:
         super().reset()
@@ -67,7 +67,7 @@ class TGN(MemoryModel):
         newest_first = np.arange(2 * stop - 1, 2 * start - 1, -1)
         nodes, last, group = self.places.distinct(self.history.log.slot_nodes[newest_first])
         results = []
-        for part in parts(len(nodes), MESSAGES_AT_ONCE):
+        for part in slices(len(nodes), MESSAGES_AT_ONCE):
             with torch.set_grad_enabled(torch.is_grad_enabled() and not results):
                 if self.settings.aggregator == "last":
                     message = self._messages(newest_first[last[part]], start)
@@ -82,7 +82,7 @@ class TGN(MemoryModel):
             self._store(*result)
 
     def sketch(self, nodes: np.ndarray, slots: np.ndarray, position: int) -> None:
-        pieces = parts(len(nodes), NODES_AT_ONCE)
+        pieces = slices(len(nodes), NODES_AT_ONCE)
         for part in pieces:
             self.state["memory"][self.tensor(nodes[part])] = self._signatures(nodes[part])
         for part in pieces:
@@ -106,7 +106,7 @@ class TGN(MemoryModel):
     def _mean_messages(self, slots: np.ndarray, group: np.ndarray, position: int) -> Tensor:
         counts = np.bincount(group)
         total = torch.zeros(len(counts), self.updater.input_size, device=self.device)
-        for part in parts(len(slots), MESSAGES_AT_ONCE):
+        for part in slices(len(slots), MESSAGES_AT_ONCE):
             each = self._messages(slots[part], position)
             total.index_add_(0, self.tensor(group[part]), each.detach() if part.start else each)
         return total / self.tensor(counts).unsqueeze(1)

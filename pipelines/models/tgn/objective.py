@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..memory import MemoryObjective, parts
+from ...graph.arrays import slices
+from ..memory import MemoryObjective
 
 if TYPE_CHECKING:
     from .model import TGN
@@ -30,7 +31,7 @@ class LinkObjective(MemoryObjective):
         signs = model.tensor(np.array([-1, 1], np.float32))  # −log σ(true) − log(1 − σ(negative))
         for start, _, asking in self.stream(rng):
             model.seek(start)
-            for part in parts(len(asking), EVENTS_PER_STEP * model.settings.batch_size):
+            for part in slices(len(asking), EVENTS_PER_STEP * model.settings.batch_size):
                 slots = asking[part]
                 targets = np.column_stack([log.slot_nodes[slots ^ 1], self.negatives.sample(len(slots), rng)])
                 scores = model.pair_scores(log.slot_nodes[slots], targets, log.time[slots >> 1])
