@@ -62,10 +62,12 @@ class Timeline:
 
     def follow(self, log: EventLog) -> Self:
         if self._read < len(log):
-            numbers, first = np.unique(self.periods.number(log, log.time[self._read :]), return_index=True)
+            numbers = self.periods.number(log, log.time[self._read :])
+            changes = np.flatnonzero(np.append(True, numbers[1:] != numbers[:-1]))
+            numbers, first = np.unique(numbers[changes], return_index=True)
             new = ~np.isin(numbers, self._numbers[-1:])
             self._numbers = np.append(self._numbers, numbers[new])
-            self.starts = np.append(self.starts, self._read + first[new])
+            self.starts = np.append(self.starts, self._read + changes[first[new]])
             self._read = len(log)
         return self
 

@@ -2,11 +2,30 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from .log import EventLog
+
+
+class Links(NamedTuple):
+    rows: np.ndarray  # in the nodes asked about
+    neighbours: np.ndarray
+    values: np.ndarray
+    stands_for: np.ndarray  # how many links: more than 1 in a sample
+
+
+class Sample(NamedTuple):
+    """At most `size` of each node's links: a run from a random place, so that each is as likely to be in it."""
+
+    size: int
+    rng: np.random.Generator
+
+    def among(self, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From each node's number of links, how many are taken and, joined, which."""
+        counts = np.minimum(links, self.size)
+        return counts, (self.rng.integers(links).repeat(counts) + counted(counts)) % links.repeat(counts)
 
 
 class Snapshot:
@@ -20,48 +39,50 @@ class Snapshot:
         starts = np.flatnonzero(np.diff(source, prepend=-1))
         self.nodes = source[starts]  # those with a link, ascending
         self._offsets = np.append(starts, len(source))
-        self._weight_before = np.append(0, np.cumsum(weight))
-        self._degree = np.diff(self._weight_before[self._offsets])
+        self._degree = np.add.reduceat(weight, starts, dtype=weight.dtype)
 
     @classmethod
     def of(cls, events: EventLog) -> Self:
-        """For the events that a model observes after training, where DuckDB may not be at hand."""
+        """For events that were not prepared, such as those observed after training. It needs no DuckDB."""
         ends = events.ends[events.source != events.target].astype(np.int64)
         keys, weight = np.unique(ends << 32 | ends[:, ::-1], return_counts=True)
-        order = np.lexsort([-weight, keys >> 32])
-        return cls((keys[order] >> 32).astype(np.int32), keys[order].astype(np.int32), weight[order])
+        order = np.argsort((keys >> 32 << 32) - weight, kind="stable")
+        source, target, weight = (column[order].astype(np.int32) for column in (keys >> 32, keys, weight))
+        return cls(source, target, weight)
+
+    def _places(self, nodes: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.nodes, nodes.astype(self.nodes.dtype))  # or all nodes would be converted
 
     @cached_property
-    def _target_places(self) -> np.ndarray:
-        return np.searchsorted(self.nodes, self.target)
+    def _weight_before(self) -> np.ndarray:
+        return np.append(0, np.cumsum(self.weight))
 
-    def attention_links(self, nodes: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Entries of D^-½(A + I)D^-½ for those of `nodes` that have a link: the self-loop and the `most` heaviest.
-
-        Returns each entry's row in `nodes`, its neighbour and its value.
-        """
-        places = np.searchsorted(self.nodes, nodes)
-        rows = np.flatnonzero(np.append(self.nodes, -1)[places] == nodes)
+    def attention_links(self, nodes: np.ndarray, most: int, sample: Sample | None = None) -> Links:
+        """Entries of D^-½(A + I)D^-½ for those of `nodes` that have a link: the self-loop and the `most` heaviest."""
+        places = self._places(nodes)
+        rows = np.flatnonzero(places < len(self.nodes))
+        rows = rows[self.nodes[places[rows]] == nodes[rows]]
         places = places[rows]
-        counts = np.minimum(self._offsets[places + 1] - self._offsets[places], most)
-        links = self._offsets[places].repeat(counts) + counted(counts)
-        own = self._degree[places] + 1.0
-        values = self.weight[links] / np.sqrt(
-            own.repeat(counts) * (self._degree[self._target_places[links]] + 1)
-        )
-        return (
+        heaviest = np.minimum(self._offsets[places + 1] - self._offsets[places], most)
+        counts, ranks = sample.among(heaviest) if sample else (heaviest, counted(heaviest))
+        links = self._offsets[places].repeat(counts) + ranks
+        own, theirs = self._degree[places] + 1.0, self._degree[self._places(self.target[links])] + 1
+        values = self.weight[links] / np.sqrt(own.repeat(counts) * theirs)
+        return Links(
             np.append(rows, rows.repeat(counts)),
             np.append(nodes[rows], self.target[links]),
             np.append(1 / own, values).astype(np.float32),
+            np.append(np.ones(len(rows)), (heaviest / counts).repeat(counts)).astype(np.float32),
         )
 
     def walks(self, starts: np.ndarray, length: int, rng: np.random.Generator) -> np.ndarray:
         """[starts, length] nodes. Each step follows a link in proportion to its weight."""
-        places = [np.searchsorted(self.nodes, starts)]
+        nodes = [starts]
         for _ in range(length - 1):
-            drawn = self._weight_before[self._offsets[places[-1]]] + rng.integers(self._degree[places[-1]])
-            places.append(self._target_places[np.searchsorted(self._weight_before, drawn, "right") - 1])
-        return self.nodes[np.column_stack(places)]
+            places = self._places(nodes[-1])
+            drawn = self._weight_before[self._offsets[places]] + rng.integers(self._degree[places])
+            nodes.append(self.target[np.searchsorted(self._weight_before, drawn, "right") - 1])
+        return np.column_stack(nodes)
 
 
 def counted(counts: np.ndarray) -> np.ndarray:
@@ -72,7 +93,7 @@ def counted(counts: np.ndarray) -> np.ndarray:
 def prepared_snapshots(arrays: Mapping[str, np.ndarray]) -> dict[tuple[int, int], Snapshot]:
     """The snapshots that `prepare.snapshots` built, by the positions that bound them."""
     bounds = arrays["snapshot_bounds"].tolist()
-    cuts = np.searchsorted(arrays["snapshot_start"], bounds[1:-1])
+    cuts = arrays["snapshot_cuts"]
     columns = (np.split(arrays[f"snapshot_{name}"], cuts) for name in ("source", "target", "weight"))
     return {
         (start, stop): Snapshot(*links)

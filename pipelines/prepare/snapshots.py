@@ -1,5 +1,6 @@
 """The weighted snapshots of a log's training events."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,17 +8,18 @@ import pyarrow as pa
 
 from ..duck import connect
 from ..errors import SettingsError
-from ..graph import Dataset
+from ..graph import Dataset, EventLog
 from ..graph.periods import Timeline
 
 if TYPE_CHECKING:
     from ..models.dysat import DySATSettings
 
 MOST_SNAPSHOTS = 10_000
+EVENTS_AT_ONCE = 500_000  # in one query, rounded to whole snapshots
 
 
 def build_snapshots(dataset: Dataset, settings: "DySATSettings") -> dict[str, np.ndarray]:
-    """Arrays for `graph.snapshots.prepared_snapshots`. A snapshot is named by the position it starts at."""
+    """Arrays for `graph.snapshots.prepared_snapshots`. `bounds` divide the events, and `cuts` the links."""
     log = dataset.history.log[: dataset.train_stop]
     timeline = Timeline(settings.periods(dataset.schema)).follow(log)
     if len(timeline) > MOST_SNAPSHOTS:
@@ -26,12 +28,22 @@ def build_snapshots(dataset: Dataset, settings: "DySATSettings") -> dict[str, np
             f"{MOST_SNAPSHOTS:,}. Raise period or snapshot_events, or lower snapshots."
         )
     bounds = np.append(timeline.starts, len(log))
+    groups = np.unique(np.searchsorted(bounds, np.arange(0, len(log), EVENTS_AT_ONCE)))
+    parts = [
+        _links(log, bounds[first : last + 1]) for first, last in pairwise(np.union1d(groups, len(bounds) - 1))
+    ]
+    links = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+    cuts = np.searchsorted(links.pop("start"), bounds[1:-1])
+    return {f"snapshot_{name}": column for name, column in (links | {"bounds": bounds, "cuts": cuts}).items()}
+
+
+def _links(log: EventLog, bounds: np.ndarray) -> dict[str, np.ndarray]:
+    events, starts = log[bounds[0] : bounds[-1]], bounds[:-1].repeat(np.diff(bounds))
     with connect() as db:
-        starts = timeline.starts.repeat(np.diff(bounds))
-        db.register("log", pa.table({"start": starts, "source": log.source, "target": log.target}))
+        db.register("log", pa.table({"start": starts, "source": events.source, "target": events.target}))
         links = db.sql("""
-            SELECT start, source, target, count(*) AS weight
+            SELECT start, source, target, count(*)::INTEGER AS weight
             FROM (SELECT start, source, target FROM log UNION ALL SELECT start, target, source FROM log)
             WHERE source <> target
             GROUP BY ALL ORDER BY start, source, weight DESC, target""").fetchnumpy()
-    return {f"snapshot_{name}": np.asarray(column) for name, column in (links | {"bounds": bounds}).items()}
+    return {name: np.asarray(column) for name, column in links.items()}

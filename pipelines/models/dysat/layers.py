@@ -29,13 +29,24 @@ class StructuralAttention(nn.Module):
         self.a = nn.Parameter(torch.randn(2, size // heads, heads) * (size // heads) ** -0.5)
 
     def forward(
-        self, wx: Tensor, v: Tensor, u: Tensor, adjacency: Tensor, owners: Tensor, count: int
+        self,
+        wx: Tensor,
+        v: Tensor,
+        u: Tensor,
+        adjacency: Tensor,
+        stands_for: Tensor,
+        owners: Tensor,
+        count: int,
     ) -> Tensor:
-        """`v` and `u` are each link's rows in `wx`; `owners` numbers the results, one for each v and snapshot."""
+        """`v` and `u` are each link's rows in `wx`; `owners` numbers the results, one for each v and snapshot.
+
+        A sampled link weighs in the softmax as all those that it `stands_for`.
+        """
         as_u, as_v = ((wx.view(-1, *a.shape) * a).sum(1) for a in self.a)
         logits = F.leaky_relu(
             adjacency.unsqueeze(1) * (as_u.index_select(0, u) + as_v.index_select(0, v)), 0.2
         )
+        logits = logits + stands_for.log().unsqueeze(1)
         return F.elu(attend(logits, wx.index_select(0, u), owners, count, self.dropout * self.training))
 
 

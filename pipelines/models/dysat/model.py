@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...graph import History, Schema
+from ...graph.arrays import with_room
 from ...graph.periods import Timeline
-from ...graph.snapshots import Snapshot, counted, prepared_snapshots
+from ...graph.snapshots import Sample, Snapshot, counted, prepared_snapshots
 from ..base import Objective
 from ..embedding import NODES_AT_ONCE, EmbeddingModel
 from ..lookups import Lookup
@@ -42,11 +43,15 @@ class DySAT(EmbeddingModel):
         super().attach(history)
 
     def take_prepared(self, arrays: Mapping[str, np.ndarray]) -> None:
-        if "snapshot_bounds" in arrays:
+        if "snapshot_cuts" in arrays:
             self._snapshots = prepared_snapshots(arrays)
 
     def reset(self) -> None:
-        self._position, self._done = -1, np.zeros(0, bool)
+        self._position = -1
+        # Embeddings are kept in the order they were made. A node's serial number finds its row, unless it is
+        # below `_first_serial`, so moving to another position has nothing to clear.
+        self._embeddings, self._serials = torch.empty(0), np.zeros(0, np.int64)
+        self._first_serial = self._next_serial = 0
 
     def erase(self, node: int) -> None:
         self.static.erase(node)
@@ -59,8 +64,9 @@ class DySAT(EmbeddingModel):
         return self._timeline.follow(self.history.log)
 
     def snapshots(self, bounds: list[tuple[int, int]]) -> list[Snapshot]:
-        log = self.history.log
-        return [self._snapshots.get(pair) or Snapshot.of(log[slice(*pair)]) for pair in bounds]
+        for pair in set(bounds) - self._snapshots.keys():
+            self._snapshots[pair] = Snapshot.of(self.history.log[slice(*pair)])
+        return [self._snapshots[pair] for pair in bounds]
 
     def state_position(self, times: np.ndarray) -> np.ndarray:
         """Every event of the periods that are over, and whole batches of the open one.
@@ -80,29 +86,34 @@ class DySAT(EmbeddingModel):
         return np.where(over, positions, batched)
 
     def seek(self, position: int) -> None:
-        nodes = len(self.history.nodes)
-        if position != self._position or len(self._done) < nodes:
+        if position != self._position:
             bounds = self.timeline.window(position, self.settings.steps)
             self._window = self.snapshots(bounds)
             self._snapshots = dict(zip(bounds, self._window, strict=True))
-            self._position, self._done = position, np.zeros(nodes, bool)
-            self._embeddings = torch.empty(nodes, self.settings.dimensions, device=self.device)
+            self._position, self._first_serial = position, self._next_serial
+        if len(self._serials) < len(self.history.nodes):
+            self._serials = with_room(self._serials, len(self.history.nodes), -1)
+            self._embeddings = torch.empty(len(self._serials), self.settings.dimensions, device=self.device)
+            self._first_serial = self._next_serial
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
-        missing = np.unique(nodes[~self._done[nodes]])
+        missing = np.unique(nodes[self._serials[nodes] < self._first_serial])
         if len(missing):
             last = np.full(len(missing), len(self._window) - 1)
-            self._embeddings[self.tensor(missing)] = self.at_steps(self._window, missing, last)
-            self._done[missing] = True
-        return self._embeddings.index_select(0, self.tensor(nodes))
+            row = self._next_serial - self._first_serial
+            self._embeddings[row : row + len(missing)] = self.at_steps(self._window, missing, last)
+            self._serials[missing] = self._next_serial + np.arange(len(missing))
+            self._next_serial += len(missing)
+        return self._embeddings.index_select(0, self.tensor(self._serials[nodes] - self._first_serial))
 
     def as_sources(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         return embeddings * self.link_weights
 
     @torch.no_grad()
     def embed_steps(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self.seek(len(self.history))
         bounds = self.timeline.window(len(self.history), self.settings.steps)
-        window, steps = self.snapshots(bounds), np.arange(len(bounds))
+        window, steps = self._window, np.arange(len(bounds))
         vectors = torch.cat(
             [
                 self.at_steps(window, chunk.repeat(len(steps)), np.tile(steps, len(chunk)))
@@ -111,24 +122,28 @@ class DySAT(EmbeddingModel):
         )
         return np.array([stop for _, stop in bounds]), vectors.view(len(nodes), len(steps), -1).cpu().numpy()
 
-    def at_steps(self, window: list[Snapshot], nodes: np.ndarray, steps: np.ndarray) -> Tensor:
+    def at_steps(
+        self, window: list[Snapshot], nodes: np.ndarray, steps: np.ndarray, sample: Sample | None = None
+    ) -> Tensor:
         """[nodes, d]: each node's embedding at its step in the window. Step i attends to the steps j ≤ i."""
         distinct, places = np.unique(nodes, return_inverse=True)
-        z, rows = self._structure(window, distinct)
+        z, rows = self._structure(window, distinct, sample)
         owners, earlier = np.arange(len(nodes)).repeat(steps + 1), counted(steps + 1)
         # Positions count back from i, because the window slides on after training.
         positions = steps[owners] - earlier
         links = rows[places[owners], earlier], positions, owners, np.cumsum(steps + 1) - 1
         return self.temporal(z, *map(self.tensor, links))
 
-    def _structure(self, window: list[Snapshot], nodes: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    def _structure(
+        self, window: list[Snapshot], nodes: np.ndarray, sample: Sample | None
+    ) -> tuple[Tensor, np.ndarray]:
         """Structural embeddings, and the row among them [nodes, steps] of each node at each step.
 
         A node without links attends to itself alone, so all its idle steps share one row.
         """
-        parts = [snapshot.attention_links(nodes, self.settings.neighbours) for snapshot in window]
-        places, neighbours, adjacency = map(np.concatenate, zip(*parts, strict=True))
-        steps = np.arange(len(window)).repeat([len(part[0]) for part in parts])
+        parts = [snapshot.attention_links(nodes, self.settings.neighbours, sample) for snapshot in window]
+        places, neighbours, adjacency, stands_for = map(np.concatenate, zip(*parts, strict=True))
+        steps = np.arange(len(window)).repeat([len(part.rows) for part in parts])
         active = np.zeros((len(nodes), len(window)), bool)
         active[places, steps] = True
         rows = np.where(
@@ -137,8 +152,8 @@ class DySAT(EmbeddingModel):
         around, where = np.unique(np.append(nodes, neighbours), return_inverse=True)
         wx = self.static(around)
         if self.node_input:
-            wx = wx + self.node_input(self.tensor(self.history.node_features[around]))
+            wx = wx + self.node_input(self.node_features(around))
         own, u = np.split(where, [len(nodes)])
-        links = own[places], u, adjacency, rows[places, steps] - len(nodes)
+        links = own[places], u, adjacency, stands_for, rows[places, steps] - len(nodes)
         linked = self.structural(wx, *map(self.tensor, links), int(active.sum()))
         return torch.cat([F.elu(wx.index_select(0, self.tensor(own))), linked]), rows

@@ -28,6 +28,7 @@ class DySATSettings(ModelSettings):
     structural_heads: PositiveInt = 16
     temporal_heads: PositiveInt = 16
     neighbours: PositiveInt = 100
+    sampled_neighbours: PositiveInt = 2  # in training on a log of more than `train_events`
     dropout: float = Field(0.0, ge=0, lt=1)
 
     walks: PositiveInt = 1

@@ -1,6 +1,7 @@
 """Where snapshots fall, and what they hold."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from tidegraph import SettingsError
 from tidegraph.pipelines.clock import SECOND, Clock
 from tidegraph.pipelines.graph import Dataset
 from tidegraph.pipelines.graph.periods import Periods, Timeline
-from tidegraph.pipelines.graph.snapshots import Snapshot, prepared_snapshots
+from tidegraph.pipelines.graph.snapshots import Sample, Snapshot, prepared_snapshots
 from tidegraph.pipelines.models import model_settings
 from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.serving import prepare_for
@@ -82,7 +83,8 @@ def test_too_many_snapshots_are_refused():
 @given(rows=streams())
 def test_duckdb_builds_the_snapshots_that_a_model_goes_on_with(rows, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prepared")
-    prepare_for(events_of(rows), model_settings("dysat", {"period": 4, "validation": 0})).save(folder)
+    with patch("tidegraph.pipelines.prepare.snapshots.EVENTS_AT_ONCE", 7):
+        prepare_for(events_of(rows), model_settings("dysat", {"period": 4, "validation": 0})).save(folder)
     dataset = Dataset.load(folder)
     built = prepared_snapshots(dataset.extras)
     assert sum(stop - start for start, stop in built) == len(rows)
@@ -99,7 +101,7 @@ def test_links_are_normalised_and_a_hub_keeps_its_heaviest():
     snapshot = Snapshot.of(log_of(STAR))
 
     def links(most):
-        rows, neighbours, values = snapshot.attention_links(np.array([4, 1, 2]), most)
+        rows, neighbours, values, _ = snapshot.attention_links(np.array([4, 1, 2]), most)
         return dict(zip(zip(rows.tolist(), neighbours.tolist(), strict=True), values, strict=True))
 
     heaviest = {(1, 1): 1 / 5, (1, 3): 3 / 20**0.5, (2, 2): 1 / 2, (2, 1): 1 / 10**0.5}
@@ -111,3 +113,11 @@ def test_walks_follow_links_by_weight():
     walks = Snapshot.of(log_of(STAR)).walks(np.full(2000, 2), 4, np.random.default_rng(0))
     assert (walks[:, [0, 1, 3]] == [2, 1, 1]).all()
     assert np.mean(walks[:, 2] == 3) == pytest.approx(0.75, abs=0.03)
+
+
+def test_a_sample_of_links_stands_for_the_heaviest_alike():
+    snapshot = Snapshot.of(log_of([(1, leaf, 0) for leaf in range(2, 9) for _ in range(leaf)]))
+    links = snapshot.attention_links(np.ones(1000, int), 5, Sample(2, np.random.default_rng(0)))
+    assert len(links.rows) == 1000 * (1 + 2)
+    shares = np.bincount(links.neighbours, links.stands_for) / 1000
+    assert shares == pytest.approx([0, 1, 0, 0, 1, 1, 1, 1, 1], abs=0.1)

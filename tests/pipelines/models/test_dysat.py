@@ -9,6 +9,7 @@ from torch.nn import functional as F
 import tidegraph
 from tests.support import events_of, example_events, streams, untrained
 from tidegraph.pipelines.clock import SECOND
+from tidegraph.pipelines.graph.snapshots import Sample
 from tidegraph.pipelines.models.dysat.objective import walk_loss
 
 HEADS = 2
@@ -120,3 +121,27 @@ def test_it_trains_on_any_cut_of_the_log(settings):
 def test_settings_that_clash_are_refused(settings, message):
     with pytest.raises(tidegraph.SettingsError, match=message):
         tidegraph.fit(example_events(300), "dysat", **settings)
+
+
+def test_a_sample_of_equal_neighbours_gives_the_embedding_that_all_would():
+    model = dysat([("hub", leaf, 0) for leaf in range(9)])
+    model.static.weight[2:] = model.static.weight[2].clone()
+    asked = model.snapshots([(0, 9)]), np.array([1]), np.array([0])
+    sampled = model.at_steps(*asked, Sample(2, np.random.default_rng(0)))
+    torch.testing.assert_close(sampled, model.at_steps(*asked))
+
+
+@pytest.mark.parametrize(
+    "event",
+    [lambda n: ("hub", n, n), lambda n: (n, "hub", n), lambda n: (n, n // 50, 0)],
+    ids=["source hub", "target hub", "one time"],
+)
+def test_past_the_cap_neither_an_epoch_nor_a_step_grows_with_the_log(event):
+    few = {"train_events": 200, "walk_length": 3, "negatives": 1, "walks_per_step": 4, "steps": 2}
+    for events in (500, 5000):
+        model = untrained("dysat", events_of([event(n) for n in range(events)]), dimensions=16, **few)
+        objective = model.objective(events, rng := np.random.default_rng(0))
+        assert objective.steps in (100, 101)
+        next(objective.losses(rng)).backward()
+        # One walk with its negative and four links; each node reads itself and two neighbours in two snapshots.
+        assert model.static.weight.grad._nnz() <= (3 + 1 + 4 * 3) * (1 + 2 * 2)
