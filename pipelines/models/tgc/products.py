@@ -1,6 +1,5 @@
 """The product of a sparse graph with a vector for each node, which is most of the work of TGC's start."""
 
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +10,9 @@ from numba import njit, types
 from numba.extending import intrinsic
 from scipy import sparse
 
-LINKS_PER_THREAD = 100_000  # fewer would not pay for starting it
+from ...cores import on_all_cores
+
+LINKS_AT_ONCE = 100_000  # fewer would not pay for a thread
 LINKS_AHEAD, CACHE_LINE = 12, 64
 UNCOUNTED: dict[str, Any] = {"_nrt": False}  # no reference counts on the views of rows
 
@@ -23,14 +24,12 @@ def aligned(shape: tuple[int, ...]) -> np.ndarray:
 
 def product(graph: sparse.csr_array, z: np.ndarray, out: np.ndarray) -> np.ndarray:
     """`graph @ z`, written to `out`. The sums are SciPy's, in its order, however many threads share them."""
-    threads = min(torch.get_num_threads(), graph.nnz // LINKS_PER_THREAD + 1)
-    cuts = np.searchsorted(graph.indptr, np.arange(threads) * (graph.nnz // threads))
+    cuts = np.searchsorted(graph.indptr, np.arange(0, graph.nnz + 1, LINKS_AT_ONCE, graph.indptr.dtype))
 
     def fill(rows: tuple[int, int]) -> None:
         _fill(graph.indptr, graph.indices, graph.data, z, out, *rows)
 
-    with ThreadPoolExecutor(threads) as pool:
-        list((pool.map if threads > 1 else map)(fill, pairwise([*cuts.tolist(), len(out)])))
+    on_all_cores(fill, list(pairwise([*cuts.tolist(), len(out)])))
     return out
 
 

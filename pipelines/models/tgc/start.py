@@ -6,6 +6,7 @@ from scipy import sparse
 from scipy.special import ive
 
 from ...graph import UNKNOWN, EventLog
+from ...graph.arrays import slices
 from .products import aligned, product
 
 BLOCK = 16  # dimensions that are kept uncorrelated; several independent blocks average out each other's luck
@@ -131,4 +132,4 @@ def _series(walk: sparse.csr_array, z: np.ndarray, coefficients: list[float]) ->
 
 
 def _chunks(z: np.ndarray) -> list[slice]:
-    return [slice(first, first + ROWS_AT_ONCE) for first in range(0, len(z), ROWS_AT_ONCE)]
+    return slices(len(z), ROWS_AT_ONCE)

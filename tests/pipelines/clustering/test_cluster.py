@@ -14,8 +14,9 @@ from benchmarks.clustering import spectral
 from benchmarks.planted import drifting_log, planted_log
 from tests.support import events_of, example_events, with_columns
 from tidegraph.pipelines.clock import SECOND, Clock
-from tidegraph.pipelines.clustering import Clustering, ClusterSettings, cluster_events
+from tidegraph.pipelines.clustering import Clustering, ClusterSettings, cluster_events, cluster_prepared
 from tidegraph.pipelines.clustering.partition import choose_k
+from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.reports.clusters import cluster_report
 
 COMMUNITIES = np.repeat(np.arange(4), [60, 40, 30, 20])
@@ -32,6 +33,13 @@ def test_it_finds_planted_communities_and_their_number():
     assert agreement(table, COMMUNITIES) == 1
     assert np.bincount(table["cluster"]).tolist() == [60, 40, 30, 20]
     assert table == tidegraph.cluster(EVENTS)
+
+
+def test_a_prepared_log_gives_the_same_whatever_its_split_and_goal_and_is_not_read_again():
+    events = with_columns(EVENTS[:600], goal=np.arange(600) % 3 == 0)
+    chosen = ClusterSettings(clusters=4, cluster_reruns=0, cluster_settings={"dimensions": 8})
+    found = cluster_prepared(prepare(events), chosen, node_table=None, read_events=pytest.fail)
+    assert found == cluster_events(events, chosen)
 
 
 def test_a_few_outliers_do_not_pass_for_the_structure():

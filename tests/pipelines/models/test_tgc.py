@@ -12,7 +12,8 @@ from scipy import linalg, sparse
 import tidegraph
 from tests.support import events_of, example_events, untrained
 from tidegraph.pipelines.clock import SECOND
-from tidegraph.pipelines.models.tgc import equations, start
+from tidegraph.pipelines.models.tgc import equations, products, start
+from tidegraph.pipelines.models.tgc.optimiser import DistinctRowsAdam
 
 T = torch.tensor
 
@@ -103,3 +104,39 @@ def test_the_diffusion_is_the_matrix_exponential(seed, time):
     walk, z = (graph + graph.T) / (graph + graph.T).sum(1, keepdims=True), rng.normal(size=(8, 2))
     expected = linalg.expm(-time * (np.eye(8) - walk)) @ z
     np.testing.assert_allclose(start.heat(sparse.csr_array(walk), z, time), expected, atol=1e-3)
+
+
+def test_the_start_is_the_same_in_chunks(monkeypatch):
+    log_ = untrained("tgc", example_events(600)).history.log
+
+    def made():
+        return start.starting_embeddings(log_, log_.ends.max() + 1, 20, 1e30, np.random.default_rng(0))
+
+    monkeypatch.setattr(start, "MOST_ROUNDS", 0)
+    monkeypatch.setattr(start, "FEWEST_ROUNDS", 2)
+    whole = made()
+    monkeypatch.setattr(start, "ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(products, "LINKS_AT_ONCE", 50)
+    chunked = made()
+    np.testing.assert_allclose(chunked @ chunked.T, whole @ whole.T, atol=1e-3)  # an axis may change its sign
+
+
+def test_the_optimiser_takes_the_steps_of_sparse_adam():
+    tables = [torch.ones(4, 2, requires_grad=True) for _ in range(2)]
+    for table, kind in zip(tables, (DistinctRowsAdam, torch.optim.SparseAdam), strict=True):
+        optimiser = kind([table], 0.1)
+        for rows in ([2, 0], [0], [3, 2]):
+            optimiser.zero_grad()
+            torch.nn.functional.embedding(T(rows), table, sparse=True).pow(3).sum().backward()
+            optimiser.step()
+    assert torch.equal(*tables)
+
+
+@pytest.mark.parametrize("event", [lambda n: ("hub", n, n), lambda n: (n, "hub", 0)], ids=["hub", "one time"])
+def test_an_epoch_keeps_to_its_cap_and_a_step_to_its_batch(event):
+    events, rng = events_of([event(n) for n in range(3000)]), np.random.default_rng(0)
+    model = untrained("tgc", events, dimensions=2, centres=1, train_events=95, batch_size=10)
+    objective = model.objective(3000, rng)
+    next(objective.losses(rng)).backward()
+    assert objective.steps == 10 and model.z.grad._nnz() <= 15 * 2 * (1 + 3 + 2)
+    assert not model.z.grad.to_dense()[0].any()
