@@ -1,5 +1,6 @@
 """Scores a pair from its features, with one network for the next event and one for the horizon."""
 
+from collections import Counter
 from itertools import product
 from typing import Any, cast
 
@@ -18,7 +19,7 @@ from ...training.team import Team
 from .. import model_class
 from ..base import Model, Objective
 from .importance import signal_shares
-from .objective import RankingObjective
+from .objective import QUERY_SHARE, RankingObjective
 from .settings import RankerSettings
 
 PAIRS_AT_ONCE = 8192
@@ -75,6 +76,21 @@ class Ranker(Model):
 
     def shared_objective(self, train_stop: int, rng: np.random.Generator, team: Team) -> Objective:
         return RankingObjective(self, 0, train_stop, rng, team)
+
+    def footprint(self, events: int, nodes: int) -> Counter[str]:
+        settings = self.settings
+        queries = min(settings.queries, events) * sum(QUERY_SHARE[task] for task in self.networks)
+        own = Counter(
+            {
+                "lower `queries` or `negatives`": int(2 * self.width * (settings.negatives + 1) * queries),
+                "lower `hidden`": super().footprint(events, nodes).total(),
+            }
+        )
+        if not settings.has_encoder:
+            return own
+        with torch.device("meta"):
+            encoder = model_class(str(settings.encoder))(settings.for_encoder(), self.schema)
+        return own + encoder.footprint(events, nodes)
 
     def _train_encoder(self, train_stop: int) -> int:
         """Its score on its own training events is optimistic, so it takes the earlier ones and the ranker the rest."""
@@ -140,6 +156,11 @@ class Ranker(Model):
         super().attach(history)
         if self.encoder:
             self.encoder.attach(history)
+
+    def bookmark(self, position: int) -> None:
+        super().bookmark(position)
+        if self.encoder:
+            self.encoder.bookmark(position)
 
     def export_state(self) -> dict[str, Tensor]:
         return self.encoder.export_state() if self.encoder else {}
