@@ -143,20 +143,15 @@ class MemoryObjective(Objective):
         self.skipped = int(model.state_position(time).sum())
         self.batches = model.history.log.batches(model.settings.batch_size, self.skipped, train_stop)
         self.steps = len(self.batches)
-        self._reached: tuple[dict[str, Tensor], int] | None = None
 
     def stream(self, rng: np.random.Generator) -> Iterator[tuple[int, int, np.ndarray]]:
         """Each batch's bounds, and the slots that ask in it."""
         log, undirected = self.model.history.log, self.model.schema.undirected
-        self._reached = None
         self.model.skip_to(self.skipped)
         for start, stop in self.batches:
             yield start, stop, log.queries(np.arange(max(start, self.train_start), stop), undirected, rng)
-        if self.skipped:
-            self._reached = self.model.state, self.model.position
 
     def validate(self, rng: np.random.Generator) -> float:
-        """After a whole log, from a state rebuilt with the new weights; after a part, from the one training reached."""
-        if self._reached:
-            self.model.state, self.model.position = self._reached
+        """The state is rebuilt: the one that training reached mixes old and new weights, and flatters early epochs."""
+        self.model.skip_to(self.skipped)
         return super().validate(rng)

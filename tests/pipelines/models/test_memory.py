@@ -92,7 +92,9 @@ def test_a_capped_epoch_follows_only_its_events_and_the_model_observes_all(name,
     model = small(name, events, train_events=50, **settings)
     objective, batches = model.objective(400, rng), record_updates(model)
     assert len(list(objective.losses(rng))) <= 6
+    assert 335 <= batches[0][0] <= 350 and batches[-1][1] <= 400
     model.reset()
+    batches.clear()
     with torch.no_grad():
         objective.validate(rng)
     assert 335 <= batches[0][0] <= 350 and 400 <= batches[-1][1] <= 420
