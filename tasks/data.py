@@ -47,12 +47,15 @@ def is_news(job: Job) -> bool:
 @step
 def prepare(job: Job) -> None:
     from ..pipelines.clustering import check_clustering
+    from ..pipelines.models import model_class
     from ..pipelines.serving import prepare_for
+    from ..pipelines.training.room import require_room
 
     settings = job.settings
     Eligibility.read(settings)
     events = job.workspace.store.spool(job.events, settings.where, settings.goal, job.staged)
     dataset = prepare_for(events, settings, job.plan.run.test)
+    require_room(model_class(job.model), settings, dataset)
     if job.plan.run.clustering:
         check_clustering(events, job.plan.clusters)
     dataset.save(job.dataset)

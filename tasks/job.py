@@ -31,6 +31,7 @@ class Job:
         self.workspace = workspace
         self.logs: list[str] = [resolved(log) for log in listed(logs)]
         self.plan = Plan.parse(settings or {})
+        self.model = self.plan.run.model  # the one that `settings` are for
         self.rehearsed: dict[str, Any] = {}
         self.last_task: UUID | None = None
         self.staged = workspace.scratch / "staged"
@@ -62,7 +63,7 @@ class Job:
     @cached_property
     def settings(self) -> "ModelSettings":
         self.plan.refuse_unknown()
-        return self.plan.model_settings(self.plan.run.model)
+        return self.plan.model_settings(self.model)
 
     @cached_property
     def previous(self) -> Release | None:

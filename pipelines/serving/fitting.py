@@ -15,6 +15,7 @@ from ..models import DEFAULT_MODEL, model_class, model_settings
 from ..models.settings import ModelSettings
 from ..ranking import Eligibility
 from ..training import choose_device, train
+from ..training.room import require_room, require_room_for_events
 from .intake import selected
 from .recommender import Recommender
 
@@ -39,6 +40,7 @@ def prepare_for(events: "Log", settings: ModelSettings, test: float = 0.0) -> Da
     from ..prepare import prepare
 
     log = selected(events, settings.where, settings.goal) if isinstance(events, Events) else events
+    require_room_for_events(len(log), settings)
     dataset = prepare(log, settings.validation, test)
     settings.horizon_ticks(dataset.schema)  # refuse a horizon that this clock cannot read before any training
     return _with_extras(dataset, settings)
@@ -55,6 +57,7 @@ def _with_extras(dataset: Dataset, settings: ModelSettings) -> Dataset:
 
 def fit_prepared(dataset: Dataset, name: str, settings: ModelSettings, **options: Any) -> Recommender:
     """`options` go to `train`. The result has observed the whole dataset, its test events too."""
+    require_room(model_class(name), settings, dataset)
     eligibility = Eligibility.read(settings)
     model, training = train(model_class(name), settings, _with_extras(dataset, settings), **options)
     model.history.append(dataset.history.log[dataset.validation_stop :])

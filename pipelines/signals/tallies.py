@@ -99,6 +99,13 @@ class Tallies(NamedTuple):
         return Tallies(*fields)
 
 
+def tally_bytes(schema: Schema, nodes: int, pairs: int) -> int:
+    """There are about as many transitions as pairs, and each has an entry in a table."""
+    blank, entry = Tallies.empty(schema), 24
+    by_pair = blank.links.nbytes + blank.followed.nbytes + 2 * entry
+    return nodes * sum(rows.nbytes for rows in blank[:6]) + pairs * (1 + schema.undirected) * by_pair
+
+
 @kernel
 def advance(tallies: Tallies, stream: Stream, start: int, stop: int) -> None:
     for event in range(start, stop):
