@@ -115,7 +115,6 @@ def save_package(folder: Path, recommender: Recommender, clustering: Clustering 
         catch_warnings(action="ignore", category=UserWarning),
     ):
         content = Path(scratch, CONTENT)
-        recommender.score("", "")  # brings the state up to the newest event, so that loading need not
         recommender.save(content / RECOMMENDER)
         if clustering:
             clustering.save(content / CLUSTERING)

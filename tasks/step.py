@@ -1,5 +1,6 @@
 """What makes a function a Prefect task here: retries, no cache, and no credentials in its errors."""
 
+import ctypes
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,6 +8,7 @@ from functools import wraps
 from traceback import format_exception
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import pyarrow as pa
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
@@ -36,6 +38,8 @@ def step(function: Callable[Concatenate[Job, P], R]) -> "Task[Concatenate[Job, P
                 raise
             kind = type(error) if isinstance(error, TidegraphError) else OperationError
             raise kind(redact(str(error))) from None
+        finally:
+            _return_freed_memory()
 
     return Task(
         guarded,
@@ -58,6 +62,13 @@ def say(text: str) -> None:
     print(text := redact(text), file=sys.stderr, flush=True)
     with suppress(MissingContextError):
         get_run_logger().info(text)
+
+
+def _return_freed_memory() -> None:
+    """Arrow and glibc each keep what a step has freed, and the next step may need the other's."""
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _may_pass(task: Any, task_run: Any, state: Any) -> bool:

@@ -30,3 +30,9 @@ def places(ordered: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     found = np.searchsorted(ordered, nodes)
     inside = found < len(ordered)
     return found[inside][ordered[found[inside]] == nodes[inside]]
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """Ascending. `np.unique` would use a hash set, which takes many times the time and memory on millions."""
+    ordered = np.sort(values, None)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered

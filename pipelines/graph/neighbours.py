@@ -6,6 +6,7 @@ from numba import njit
 from .arrays import with_room
 
 NO_SLOT = -1
+ABREAST = 16
 
 
 class NeighbourIndex:
@@ -61,8 +62,16 @@ def _latest(
             node = slot_nodes[cursor]
             newest[node] = earlier[cursor]
             degree[node] -= 1
-        slot = newest[nodes[query]]
-        for column in range(min(slots.shape[1], degree[nodes[query]])):
-            slots[query, column] = slot
-            slot = earlier[slot]
+        if slots.shape[1]:
+            slots[query, 0] = newest[nodes[query]]
+    # Several lists are followed abreast, so that their waits for memory overlap.
+    for first in range(0, len(nodes), ABREAST):
+        for column in range(1, slots.shape[1]):
+            any_left = False
+            for query in range(first, min(first + ABREAST, len(nodes))):
+                if slots[query, column - 1] != NO_SLOT:
+                    slots[query, column] = earlier[slots[query, column - 1]]
+                    any_left = True
+            if not any_left:
+                break
     return cursor

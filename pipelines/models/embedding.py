@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..graph import History
-from ..graph.arrays import slices
+from ..graph.arrays import distinct, slices
 from .base import Model
 
 NODES_AT_ONCE = 1024  # small enough that a chunk's neighbourhoods stay in cache
@@ -124,7 +124,7 @@ class EmbeddingModel(Model):
                 sample.new_empty(nodes, sample.shape[1]),
             )
         _, done, table = self._encoded
-        missing = np.unique(targets[~done[targets]]).astype(np.int64)
+        missing = distinct(targets[~done[targets]]).astype(np.int64)
         for part in slices(len(missing), NODES_AT_ONCE):
             some = missing[part]
             table[self.tensor(some)] = self.target_vectors(some.astype(np.int32), np.full(len(some), time))

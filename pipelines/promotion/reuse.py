@@ -27,7 +27,7 @@ def refreshed(
     for piece in events:
         fresh.observe(piece)
     history = fresh.model.history
-    absent = np.setdiff1d(np.arange(1, len(history.nodes)), history.known(len(history)))
+    absent = 1 + np.flatnonzero(~history.is_known(np.arange(1, len(history.nodes)), len(history)))
     for node, name in zip(absent.tolist(), history.nodes.decode(absent).to_pylist(), strict=True):
         if name is not None:
             history.nodes.erase(node)

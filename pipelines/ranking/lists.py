@@ -69,7 +69,9 @@ def _best(candidates: np.ndarray, values: np.ndarray, k: int) -> Lists:
     """Ties go to the earlier candidate, so that a list is the same every time."""
     targets, scores = np.zeros((len(values), k), np.int32), np.zeros((len(values), k), np.float32)
     last = max(values.shape[1] - k, 0)
-    rows, columns = np.nonzero((values >= np.partition(values, last)[:, last, None]) & (values > -np.inf))
+    lowest = np.partition(values, last)[:, last, None]
+    tied = (values == lowest) & (lowest > -np.inf)
+    rows, columns = np.nonzero((values > lowest) | (tied & (tied.cumsum(1, np.int32) <= k)))
     columns = columns[np.lexsort([-values[rows, columns], rows])]
     ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
     rows, columns, ranks = rows[ranks < k], columns[ranks < k], ranks[ranks < k]

@@ -88,7 +88,8 @@ def _totals(db: DuckDBPyConnection, events: Events) -> dict[str, Any]:
                      count(*) FILTER (source = target AND {events.graph != "bipartite"}) AS self_loops FROM log),
              (SELECT count(*) AS nodes, count(*) FILTER (acts > 0) AS sources,
                      count(*) FILTER (acts = 1) AS sources_once, count(*) FILTER (is_target) AS targets FROM nodes),
-             (SELECT count(*) AS pairs, (SELECT count(*) FROM log) - sum(first_events)::BIGINT AS repeats FROM pairs)""")
+             (SELECT count(*) AS pairs, (SELECT count(*) FROM log) - sum(first_events)::BIGINT AS repeats
+              FROM pairs)""")
     return totals.to_arrow_table().to_pylist()[0]
 
 

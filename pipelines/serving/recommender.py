@@ -149,11 +149,11 @@ class Recommender:
 
     def _known(self, ids: Any) -> np.ndarray:
         history = self.model.history
-        known = history.known(len(history))
         if ids is None:
-            return known
+            return history.known(len(history))
         names = as_ids(ids)
-        return np.intersect1d(known, [history.nodes.encode(names, role) for role in (SOURCE, TARGET)])
+        nodes = np.unique([history.nodes.encode(names, role) for role in (SOURCE, TARGET)])
+        return nodes[history.is_known(nodes, len(history))]
 
     def _embeddings(self, nodes: np.ndarray, vectors: np.ndarray, **columns: Any) -> pa.Table:
         names = self.model.history.nodes

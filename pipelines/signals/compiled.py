@@ -2,37 +2,38 @@
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "fastmath": True, "error_model": "numpy"}
-CACHE_LINE = 64
 
 kernel = njit(cache=True, nogil=True, **_OPTIONS)  # called from Python
 step = register_jitable(forceinline=True, **_OPTIONS)  # called from kernels only
 
 
-@step
-def fetch(rows: Any, row: Any) -> None:
-    """Start loading a row into the cache. On a large log, waiting for memory would be most of a kernel's time."""
-    size = rows.strides[0]
-    first = np.int64(rows.ctypes.data) + row * size
-    _prefetch(first)
-    if rows.ndim > 1 or rows.itemsize > 8:
-        for offset in range(CACHE_LINE, size, CACHE_LINE):
-            _prefetch(first + offset)
-        _prefetch(first + size - 1)
-
-
 @intrinsic
-def _prefetch(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        instruction = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        to_read, keep, data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(instruction, [builder.inttoptr(arguments[0], cgutils.voidptr_t), to_read, keep, data])
+def fetch(_: Any, rows: Any, row: Any) -> Any:
+    """`fetch(rows, row)` starts loading a row of up to three cache lines, and may be out of range.
 
-    return types.void(types.int64), emit
+    On a large log, waiting for memory would otherwise be most of a kernel's time.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        whole, pointer = cgutils.intp_t, cgutils.voidptr_t
+        array = context.make_array(rows)(context, builder, arguments[0])
+        size = builder.extract_value(array.strides, 0)
+        start = builder.mul(context.cast(builder, arguments[1], row, types.intp), size)
+        last = builder.sub(size, whole(1))
+        kind = ir.FunctionType(ir.VoidType(), [pointer, *[cgutils.int32_t] * 3])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        to_read, keep, data = map(cgutils.int32_t, (0, 3, 1))
+        one_number = rows.ndim == 1 and isinstance(rows.dtype, types.Number)
+        for third in range(1 if one_number else 4):
+            offset = builder.add(start, builder.udiv(builder.mul(last, whole(third)), whole(3)))
+            builder.call(
+                prefetch, [cgutils.pointer_add(builder, array.data, offset, pointer), to_read, keep, data]
+            )
+
+    return types.void(rows, row), emit

@@ -19,8 +19,9 @@ class Cursor:
         self.drop_bookmark()
 
     def bookmark(self, position: int) -> None:
-        """Keep a copy of the tallies from the next time that they pass this position."""
-        self._bookmark = position
+        """Keep a copy of the tallies from when they next pass this position, unless an earlier one is kept."""
+        if not self._saved or position < self._saved[1]:
+            self._bookmark = position
 
     def drop_bookmark(self) -> None:
         self._bookmark = LOST

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 
 from ..graph import EventLog
-from .compiled import kernel
+from .compiled import fetch, kernel
 
 RANK = 32
 FIRST_FIT, GROWTH = 64, 1.2  # refits at growing intervals cost six times the last one in all
@@ -75,6 +75,10 @@ def fold_in(factors: np.ndarray, slot_nodes: np.ndarray, own_slots: np.ndarray) 
 @kernel
 def _fold_in(factors: np.ndarray, slot_nodes: np.ndarray, own_slots: np.ndarray, tastes: np.ndarray) -> None:
     for query in range(len(own_slots)):
+        for slot in own_slots[query]:
+            if slot < 0:
+                break
+            fetch(factors, slot_nodes[slot ^ 1])
         for place in range(own_slots.shape[1]):
             slot = own_slots[query, place]
             if slot < 0:

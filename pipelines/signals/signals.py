@@ -16,7 +16,7 @@ from .factors import Factors, fit_factors, fold_in, last_fit
 from .features import describe, signal_of_each_column
 from .retrieval import MOST_FOUND, POPULAR_REFRESH, gather, popular_targets
 from .surroundings import OWN_EVENTS, Surroundings
-from .tallies import Stream, Tallies, scales
+from .tallies import Stream, Tallies
 
 QUERIES_AT_ONCE = 1024
 SHORTLISTS_AT_ONCE = 128
@@ -92,11 +92,6 @@ class Signals:
                 :, 0
             ]
         return own
-
-    def ticks_ago(self, closeness: float) -> int:
-        """The time behind a closeness feature, to seven digits."""
-        long_ago, instant, _ = scales(self.schema)
-        return round(long_ago / closeness - instant)
 
     def factors(self, position: int) -> Factors:
         """The last two fits are kept, since evaluation goes over the same events several times."""

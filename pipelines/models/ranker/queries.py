@@ -6,6 +6,7 @@ import numpy as np
 
 from ...evaluation.scores import sample
 from ...graph import UNKNOWN, EventLog, History
+from ...graph.arrays import distinct
 
 MOST_TRUE_TARGETS = 256
 CUT_OFFS_PER_HORIZON = 4
@@ -51,8 +52,8 @@ def horizon_queries(
     """Cut-offs lie on a grid, so that the state is as stale as a nightly table's. Every active source counts alike."""
     times, sources = log.time[slots >> 1], log.slot_nodes[slots]
     stride = max(horizon // CUT_OFFS_PER_HORIZON, 1)
-    latest = np.unique((times - times[0]) // stride << 32 | sources)
-    keys = np.unique(latest - (np.arange(horizon // stride)[:, None] << 32))
+    latest = distinct((times - times[0]) // stride << 32 | sources)
+    keys = distinct(latest - (np.arange(horizon // stride)[:, None] << 32))
     keys = keys[keys >= 0]
     # Where many sources are active, the latest keys would all have periods that the end of the events cuts short.
     whole = np.count_nonzero(keys >> 32 > (keys[-1] >> 32) - FEWEST_HORIZONS * CUT_OFFS_PER_HORIZON)

@@ -8,6 +8,7 @@ from tidegraph.pipelines.clock import SECOND
 from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.signals import Signals
 from tidegraph.pipelines.signals.features import COLUMN, LOGGED
+from tidegraph.pipelines.signals.tallies import scales
 
 
 def signals_of(events):
@@ -41,9 +42,9 @@ def test_tallies_equal_a_recount_of_the_earlier_events(rows, source, target, ste
         assert {name: row[COLUMN[name]] for name in expected} == expected
         assert np.isfinite(row).all() and (row[:LOGGED] >= 0).all()
         if pair:
-            assert signals.ticks_ago(row[COLUMN["pair_closeness"]]) == pytest.approx(
-                (step - pair[-1]) * SECOND, rel=1e-5
-            )
+            long_ago, instant, _ = scales(signals.schema)
+            ticks_ago = long_ago / row[COLUMN["pair_closeness"]] - instant
+            assert ticks_ago == pytest.approx((step - pair[-1]) * SECOND, rel=1e-5)
 
 
 def test_transitions_count_what_others_picked_next():

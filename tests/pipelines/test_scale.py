@@ -1,0 +1,111 @@
+"""What only large logs meet, brought about on small ones by lowering the thresholds."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tidegraph
+from tests.support import events_of, example_events, streams, untrained
+from tidegraph.pipelines.clock import DAY
+from tidegraph.pipelines.errors import SettingsError
+from tidegraph.pipelines.models import MODELS, embedding
+from tidegraph.pipelines.models.ranker import model as ranker
+from tidegraph.pipelines.models.ranker.queries import horizon_queries
+from tidegraph.pipelines.ranking import Eligibility, Policy, eligibility, lists
+from tidegraph.pipelines.signals import Signals, cursor, signals
+
+EVENTS = example_events()
+
+
+def test_all_cores_give_the_lists_and_reasons_of_one(monkeypatch):
+    model = tidegraph.fit(EVENTS, epochs=1, candidates=12)
+    monkeypatch.setattr(lists, "MOST_RANKED_WHOLE", 4)
+    monkeypatch.setattr(signals, "SHORTLISTS_AT_ONCE", 2)
+    monkeypatch.setattr(ranker, "PAIRS_AT_ONCE", 24)
+    monkeypatch.setattr("tidegraph.pipelines.serving.reasons.PAIRS_AT_ONCE", 6)
+    alone = model.recommend(k=3, reasons=True)
+    torch.set_num_threads(4)
+    try:
+        assert model.copy().recommend(k=3, reasons=True) == alone
+        assert torch.get_num_threads() == 4
+    finally:
+        torch.set_num_threads(1)
+
+
+def test_going_back_to_a_bookmark_gives_the_same_features_without_starting_again(monkeypatch):
+    model, replayed = untrained("ranker", EVENTS), []
+    log = model.history.log
+    question = log.source[700:], log.target[700:, None], log.time[700:]
+    expected, start = (
+        Signals(model.history, model.schema).features(*question),
+        int(log.position(log.time[600])),
+    )
+    advance = cursor.advance
+    monkeypatch.setattr(cursor, "advance", lambda *call: replayed.append(call[2]) or advance(*call))
+    model.bookmark(start)
+    for _ in range(3):
+        assert np.array_equal(model.signals.features(*question), expected)
+    assert (replayed.count(0), replayed.count(start)) == (1, 3)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "ranker"])
+def test_targets_encoded_once_score_as_those_encoded_for_each_list(name, monkeypatch):
+    fitted = tidegraph.fit(EVENTS[:300], name, epochs=1)
+    model, rng = fitted.model, np.random.default_rng(0)
+    for later in (EVENTS[300:350], EVENTS[350:400]):
+        fitted.observe(later)
+        nodes = rng.integers(len(model.history.nodes), size=(20, 9), dtype=np.int32)
+        question = nodes[:, 0], nodes[:, 1:], np.full(20, fitted.newest + DAY)
+        expected = model.score(*question)
+        with monkeypatch.context() as patch:
+            patch.setattr(embedding, "PAIRS_AT_ONCE", 100)
+            assert model.score(*question) == pytest.approx(expected, abs=1e-4)
+
+
+@given(streams(), st.booleans())
+def test_a_hub_is_barred_from_the_same_targets_as_any_source(rows, undirected):
+    history = untrained("ranker", events_of(rows)).history
+    policy = Policy(Eligibility(allow_seen=False, allow_self=True), history, undirected)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(eligibility, "HUB_EVENTS", 2)
+        for position in (len(history), len(history) // 2):
+            for node in range(len(history.nodes)):
+                assert set(policy.barred(node, position)) == set(
+                    history.partners_of(node, position, undirected)
+                )
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([-np.inf, 0.0, 1.0, 2.0]), min_size=6, max_size=6), min_size=1),
+    st.integers(1, 8),
+)
+def test_lists_are_the_best_open_candidates_with_ties_to_the_earlier(values, k):
+    values = np.array(values, np.float32)
+    targets, _ = lists._best(np.broadcast_to(np.arange(1, 7), values.shape), values, k)
+    for own, made in zip(values, targets.tolist(), strict=True):
+        best = [place + 1 for place in np.argsort(-own, kind="stable") if own[place] > -np.inf]
+        assert made == (best + [0] * k)[:k]
+
+
+def test_a_crowd_of_sources_still_learns_from_whole_horizons():
+    log = untrained("ranker", events_of([(step % 400, 0, step // 20) for step in range(8000)])).history.log
+    horizon = int(log.time[-1]) // 10
+    queries = horizon_queries(log, 2 * np.arange(len(log)), horizon, 50, np.random.default_rng(0))
+    assert np.mean(queries.time + horizon <= log.time[-1]) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("settings", "change"),
+    [
+        ({"negatives": 10**9}, "`queries` or `negatives`"),
+        ({"hidden": 10**6}, "`hidden`"),
+        ({"model": "tgn", "dimensions": 10**6}, "`dimensions`"),
+        ({"model": "dysat", "dimensions": 2**20}, "`dimensions`"),
+        ({"max_memory": "100MB"}, "max_memory allows 0.1 GB.*`where`"),
+    ],
+)
+def test_a_job_that_cannot_fit_is_refused_with_the_setting_to_change(settings, change):
+    with pytest.raises(SettingsError, match=f"needs about .*{change}"):
+        tidegraph.fit(EVENTS, **settings)
