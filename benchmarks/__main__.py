@@ -5,12 +5,12 @@ import pkgutil
 from importlib import import_module
 from pathlib import Path
 
-HELPERS = {"__main__", "commands", "generated", "logs", "measure", "planted", "protocols"}
+HELPERS = {"__main__", "commands", "generated", "logs", "measure", "peers", "planted", "protocols"}
 
 
 def main() -> None:
     modules = pkgutil.iter_modules([str(Path(__file__).parent)])
-    names = [module.name for module in modules if not module.ispkg and module.name not in HELPERS]
+    names = [module.name for module in modules if module.name not in HELPERS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("data", type=Path, help="the folder of logs")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(names))

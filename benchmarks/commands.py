@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,16 @@ def call(workspace: Path, *arguments: object) -> dict[str, Any]:
     if process.returncode:
         raise RuntimeError(f"tidegraph {arguments[0]} exited with {process.returncode}:\n{said}")
     return json.loads(printed)
+
+
+@contextmanager
+def serving(workspace: Path) -> Iterator[str]:
+    """The URL of a scoring server that is ready."""
+    with start(workspace, "serve", "--port=0") as server:
+        try:
+            yield next(line.split()[-1] for line in server.stderr or () if "/invocations" in line)
+        finally:
+            server.terminate()
 
 
 def write_example(path: Path, events: int = 8000, rows: slice = slice(None)) -> Path:

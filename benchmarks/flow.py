@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import httpx
 import numpy as np
 
-from .commands import call, start, write_example
+from .commands import call, serving, write_example
 from .measure import print_table, timed
 
 REQUESTS = 300
@@ -65,14 +65,10 @@ def _python(*arguments: object) -> float:
 
 
 def _latency(workspace: Path) -> float:
-    with start(workspace, "serve", "--port=0") as server, httpx.Client() as client:
-        try:
-            url = next(line.split()[-1] for line in server.stderr or () if "/invocations" in line)
-            answers = [
-                timed(client.post, url, json={"dataframe_records": [{"source": f"user-{source}"}]})
-                for source in range(1, REQUESTS + 1)
-            ]
-        finally:
-            server.terminate()
+    with serving(workspace) as url, httpx.Client() as client:
+        answers = [
+            timed(client.post, url, json={"dataframe_records": [{"source": f"user-{source}"}]})
+            for source in range(1, REQUESTS + 1)
+        ]
     assert all(response.status_code == 200 for response, _ in answers)
     return float(np.quantile([seconds for _, seconds in answers], 0.95))
