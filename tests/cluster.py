@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -17,6 +18,7 @@ LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # even the fact that statistics are off would be reported
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "RES_OPTIONS": "attempts:0",  # torch would ask a name server what 127.0.0.1 is called
+    "RAY_worker_niceness": "0",  # or else any other process on the machine starves the workers
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(16),
 }
@@ -24,7 +26,7 @@ LOOPBACK_ONLY = {
 
 @contextmanager
 def two_nodes():
-    """Lends the address. Each node has one CPU."""
+    """Lends the address, and a function that kills the second node. Each node has one CPU."""
     assert "ray" not in sys.modules, "Ray was imported before it was asked for."
     with (
         TemporaryDirectory(prefix="ray", dir="/tmp") as folder,  # short, for the sockets' paths
@@ -42,7 +44,7 @@ def two_nodes():
         ) as process:
             address = process.stdout.readline().strip()
             assert address.startswith("127.0.0.1:"), "The cluster did not start."
-            yield address
+            yield address, partial(print, file=process.stdin, flush=True)
 
 
 def serve():
@@ -60,9 +62,10 @@ def serve():
         "include_log_monitor": False,
     }
     cluster.add_node(include_dashboard=False, dashboard_port=unused, no_monitor=True, **node)
-    cluster.add_node(**node)
+    second = cluster.add_node(**node)
     print(cluster.address, flush=True)
-    sys.stdin.read()
+    for _ in sys.stdin:
+        cluster.remove_node(second, allow_graceful=False)
     cluster.shutdown()
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -75,9 +76,31 @@ def connected(address: str, proof: Path, writing: bool) -> Iterator[None]:
 @contextmanager
 def failures(doing: str) -> Iterator[None]:
     try:
-        yield
+        with terminable():
+            yield
     except RayError as error:
         raise OperationError(f"Ray failed while {doing}: {gist(error)}") from error
+
+
+@contextmanager
+def terminable() -> Iterator[None]:
+    """Ray's waits swallow what Prefect's handler of SIGTERM raises. So they are interrupted, and then it runs."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received = threading.Event()
+
+    def interrupt(*_: object) -> None:
+        received.set()
+        raise KeyboardInterrupt
+
+    handler = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)  # also in place of the one that ray.init sets
+        if received.is_set():
+            signal.raise_signal(signal.SIGTERM)
 
 
 def gist(error: BaseException) -> str:
@@ -91,12 +114,12 @@ def this_node() -> str:
 
 
 def _connect(address: str) -> None:
-    on_termination = signal.getsignal(signal.SIGTERM)
     try:
         if address != "auto":
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
-        ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+        with terminable():
+            ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
     except AuthenticationError:
         raise OperationError(
             f"The Ray cluster at {address} needs its token. Put it in ~/.ray/auth_token or RAY_AUTH_TOKEN; "
@@ -104,12 +127,9 @@ def _connect(address: str) -> None:
         ) from None
     except (OSError, RuntimeError, RayError) as error:
         raise OperationError(
-            f"Cannot join the Ray cluster at {address} ({gist(error.__cause__ or error)}). Check that it runs, "
+            f"Cannot join the Ray cluster at {address} ({gist(error)}). Check that it runs, "
             "and that this machine is one of its nodes: ray start --address=HOST:PORT --num-cpus=0."
         ) from None
-    finally:
-        with suppress(ValueError, TypeError):  # only the main thread has handlers
-            signal.signal(signal.SIGTERM, on_termination)
 
 
 def _check_nodes(proof: Path, writing: bool) -> None:

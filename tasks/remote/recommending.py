@@ -27,12 +27,12 @@ def spread_recommendations(package: Package, k: int) -> Iterator[pa.Table]:
         task.remote(package.folder, call, workers.cpus, sources, k)
         for sources in source_shards(package.recommender, k)
     )
-    with failures("recommending"):
-        waiting = deque(islice(submitted, AHEAD * len(workers.nodes)))
-        while waiting:
+    waiting = deque(islice(submitted, AHEAD * len(workers.nodes)))
+    while waiting:
+        with failures("recommending"):
             table = ray.get(waiting.popleft())
-            waiting.extend(islice(submitted, 1))
-            yield table
+        waiting.extend(islice(submitted, 1))
+        yield table
 
 
 def _recommend(folder: Path, call: str, threads: int, sources: pa.Array, k: int) -> pa.Table:

@@ -1,6 +1,7 @@
 """Data-parallel training with Ray Train. Every worker runs the one training loop, as a member of a team."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,9 +48,10 @@ class _Trainer(TorchTrainer):
 def fit_together(fit: Fit, say: Callable[[str], None]) -> None:
     """After a loss, the nodes still alive go on from the checkpoint. Ray's own retry would wait for a lost node."""
     for retries_left in range(RETRIES, -1, -1):
+        workers = Workers.alive()
         try:
             with failures("training"):
-                _attempt(fit, Workers.alive(), say)
+                _attempt(fit, workers, say)
             return
         except TrainingFailedError as error:
             causes = list(getattr(error, "worker_failures", {}).values())
@@ -61,6 +63,8 @@ def fit_together(fit: Fit, say: Callable[[str], None]) -> None:
                     f"Training on Ray failed {RETRIES + 1} times, last with {reason}"
                 ) from error
             say(f"A worker failed, so training goes on from its last finished epoch. {reason}")
+            with suppress(OperationError):
+                workers.ask(lambda: None)  # a lost node counts as alive until Ray gives up on it
 
 
 def _attempt(fit: Fit, workers: Workers, say: Callable[[str], None]) -> None:

@@ -18,7 +18,7 @@ from prefect_ray.context import remote_options
 from ray.exceptions import RayError
 
 from ..contest import Ending, run_trial
-from .cluster import CONNECT_SECONDS, Workers, gist, this_node
+from .cluster import CONNECT_SECONDS, Workers, gist, terminable, this_node
 
 
 @contextmanager
@@ -44,7 +44,8 @@ def _trial(trial: Path, threads: int) -> Ending:
 
 def _ending(wait: Callable[[], Any]) -> Ending:
     try:
-        return wait()
+        with terminable():
+            return wait()
     except RayError as error:
         return {"error": gist(error)}
 

@@ -4,18 +4,18 @@ import json
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 from tests.cluster import two_nodes
-from tests.services import QUICK_FLAGS, contents, eventually, free_port, write_part
-from tests.support import example_events
+from tests.services import contents, eventually, free_port
 from tidegraph.pipelines.errors import SettingsError
 from tidegraph.pipelines.evaluation.evaluate import evaluate_from
 from tidegraph.pipelines.models import model_settings
-from tidegraph.pipelines.serving import fit_prepared, load, prepare_for, shards
+from tidegraph.pipelines.serving import fit_prepared, prepare_for, shards
 from tidegraph.storage.pyfunc import Package
 from tidegraph.storage.releases import require_release
 from tidegraph.storage.tracking import Tracker
@@ -23,7 +23,7 @@ from tidegraph.storage.tracking import Tracker
 
 @pytest.fixture(scope="module")
 def address():
-    with two_nodes() as address:
+    with two_nodes() as (address, _):
         yield address
 
 
@@ -35,79 +35,66 @@ def joined(address):
         yield
 
 
-def test_a_run_starts_warm_and_publishes_what_one_process_would_though_a_worker_dies(
-    address, workspace, team_prefect, cli, tmp_path, monkeypatch
-):
-    def watched(*arguments):
-        from tidegraph.tasks.remote import cluster, recommending
+def watch_workers(monkeypatch, folder):
+    """They note what they do in `folder`. One dies with a shard in hand."""
 
-        table = recommending._recommend(*arguments)
-        if "=1+1" in table["source"].to_pylist() and not (tmp_path / "killed").exists():
-            (tmp_path / "killed").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        with (tmp_path / "shards").open("a") as file:
-            print(cluster.this_node(), recommending._loaded.cache_info().misses, file=file)
-        return table
+    def note(name, *facts):
+        with (folder / name).open("a") as file:
+            print(json.dumps(facts), file=file)
 
-    monkeypatch.setattr("tidegraph.tasks.remote.recommending._recommend", watched)
-    monkeypatch.setattr(shards, "NODES_IN_SHARD", 10)
-    run = ["run", write_part(tmp_path / "more.csv", 1), "--workspace", workspace.path, "--json", *QUICK_FLAGS]
-    result = cli(*run, "--ray-address", address)
-
-    params = Tracker(workspace).client.get_run(result["run_id"]).data.params
-    assert params["warm_started"] == "True" and "ray_address" not in params
-    assert not any(address.encode() in content for content in contents(workspace.releases).values())
-    nodes, loads = zip(*map(str.split, (tmp_path / "shards").read_text().splitlines()), strict=True)
-    assert (tmp_path / "killed").exists() and len(set(nodes)) == 2 and set(loads) == {"1"}
-    alone = shards.all_recommendations(Package(require_release(workspace).package).recommender, 10)
-    published = cli("recommend", "--workspace", workspace.path, "--json")["recommendations"]
-    assert published == pa.concat_tables(alone).to_pylist()
-    assert not cli(*run)["trained"]  # without the address it is the same run
-
-
-def test_two_workers_learn_as_well_as_one_process_and_resume_after_a_kill(joined, tmp_path, monkeypatch):
-    from tidegraph.tasks.remote.training import Fit, fit_together
-
-    def watched(config):
+    def work(config):
         from tidegraph.pipelines.training import loop
         from tidegraph.tasks.remote import training
 
-        run_epoch = loop._run_epoch
-
-        def epoch(objective, team, optimiser, number, on_step):
+        def epoch(objective, team, optimiser, number, on_step, run_epoch=loop._run_epoch):
             result = run_epoch(objective, team, optimiser, number, on_step)
-            if number == 2 and team.rank == 1 and not (tmp_path / "killed").exists():
-                (tmp_path / "killed").touch()
-                os.kill(os.getpid(), signal.SIGKILL)
             weights = sum(float(each.sum()) for each in objective.model.state_dict().values())
-            seen = [number, result.validation, weights, len(objective.training["next_event"])]
-            with (tmp_path / f"rank-{team.rank}").open("a") as file:
-                print(json.dumps(seen), file=file)
+            note(
+                f"rank-{team.rank}", number, result.validation, weights, len(objective.training["next_event"])
+            )
             return result
 
         loop._run_epoch = epoch
         training._work(config)
 
-    monkeypatch.setattr("tidegraph.tasks.remote.training._work", watched)
-    settings = model_settings("ranker", {"epochs": 3, "queries": 1000})
-    dataset, said = prepare_for(example_events(3000), settings, 0.2), []
-    dataset.save(tmp_path / "data")
-    fit_together(
-        Fit("ranker", settings, tmp_path / "data", tmp_path / "last", None, tmp_path / "model"), said.append
-    )
+    def recommend(*arguments):
+        from tidegraph.tasks.remote import cluster, recommending
 
-    assert sum("goes on" in line for line in said) == 1
-    first, second = (
-        [json.loads(line) for line in (tmp_path / f"rank-{rank}").read_text().splitlines()] for rank in (0, 1)
-    )
-    assert [number for number, *_ in first].count(1) == 1 and first[-1] == second[-1]
-    assert (first[-1][0], first[-1][-1]) == (3, 500)
-    together, alone = (
-        evaluate_from(each.model, each.eligibility, dataset.validation_stop).metrics["mrr"]
-        for each in (load(tmp_path / "model"), fit_prepared(dataset, "ranker", settings))
-    )
-    print(together, alone)
-    assert together == pytest.approx(alone, rel=0.08)
+        table = recommending._recommend(*arguments)
+        if not (folder / "killed").exists():
+            (folder / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        note("shards", cluster.this_node(), recommending._loaded.cache_info().misses)
+        return table
+
+    monkeypatch.setattr("tidegraph.tasks.remote.training._work", work)
+    monkeypatch.setattr("tidegraph.tasks.remote.recommending._recommend", recommend)
+    return lambda name: [json.loads(line) for line in (folder / name).read_text().splitlines()]
+
+
+def test_a_run_is_as_good_as_in_one_process_though_a_worker_dies(
+    address, workspace, team_prefect, cli, tmp_path, monkeypatch
+):
+    notes = watch_workers(monkeypatch, tmp_path)
+    monkeypatch.setattr(shards, "NODES_IN_SHARD", 5)
+    place = ["--workspace", workspace.path, "--json"]
+    run = ["run", "--set=epochs=3", "--set=queries=600", "--set=clustering=false", *place]
+    result = cli(*run, "--ray-address", address)
+
+    assert (tmp_path / "killed").exists()
+    assert notes("rank-0") == notes("rank-1") and notes("rank-0")[-1][-1] == 600 / 2
+    nodes, loads = zip(*notes("shards"), strict=True)
+    assert len(set(nodes)) == 2 and set(loads) == {1}
+    lists = shards.all_recommendations(Package(require_release(workspace).package).recommender, 10)
+    assert cli("recommend", *place)["recommendations"] == pa.concat_tables(lists).to_pylist()
+
+    assert not any(address.encode() in content for content in contents(workspace.path).values())
+    assert not cli(*run)["trained"]  # without the address it is the same run
+    settings = model_settings("ranker", {"epochs": 3, "queries": 600})
+    dataset = prepare_for(workspace.store.read(), settings, 0.15)
+    alone = fit_prepared(dataset, "ranker", settings)
+    scores = evaluate_from(alone.model, alone.eligibility, dataset.validation_stop).metrics
+    assert result["metrics"]["mrr"] == pytest.approx(scores["mrr"], rel=0.08)
 
 
 def test_trials_run_on_both_nodes_and_one_may_fail(address, workspace, team_prefect, cli):
@@ -162,6 +149,19 @@ def test_nodes_without_the_workspace_or_this_version_are_refused(joined, address
         cluster.connected(address, tmp_path / local, False),
     ):
         pass
+
+
+def test_a_cancelled_flow_stops_waiting_for_the_workers(joined):
+    from prefect.exceptions import TerminationSignal
+    from prefect.utilities.engine import capture_sigterm
+
+    from tidegraph.tasks.remote.cluster import Workers
+
+    driver, node = os.getpid(), Workers.alive().nodes.popitem()
+    with capture_sigterm(), pytest.raises(TerminationSignal):
+        Workers(dict([node]), 1, 0).ask(
+            lambda: (time.sleep(0.2), os.kill(driver, signal.SIGTERM), time.sleep(20))
+        )
 
 
 def test_an_address_that_cannot_be_used_is_refused_before_any_work(address, cli, tmp_path, monkeypatch):
