@@ -29,7 +29,7 @@ def in_rounds(strengths: Tensor, changes: Changes, rates: Tensor) -> None:
     nodes, first, counts = np.unique(node, return_index=True, return_counts=True)
     rounds = np.arange(len(node)) - first.repeat(counts)
     # A row is not moved along but read as a ring, whose start each association turns back by one.
-    turns = np.cumsum(before >= 0)
+    turns = np.cumsum(before >= 0, dtype=np.int64)
     turns -= (turns - (before >= 0))[first].repeat(counts)
     lowered = np.where(before > 0, 1 / np.maximum(before, 1) - 1 / degree, 0)
     # With the busiest nodes first, each round works on the first rows.

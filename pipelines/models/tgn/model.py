@@ -66,7 +66,7 @@ class TGN(MemoryModel):
         """
         newest_first = np.arange(2 * stop - 1, 2 * start - 1, -1)
         nodes, last, group = self.places.distinct(self.history.log.slot_nodes[newest_first])
-        results = []
+        results: list[tuple[np.ndarray, list[Tensor]]] = []
         for part in slices(len(nodes), MESSAGES_AT_ONCE):
             with torch.set_grad_enabled(torch.is_grad_enabled() and not results):
                 if self.settings.aggregator == "last":
