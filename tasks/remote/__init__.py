@@ -15,5 +15,5 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # every epoch is saved anyway
 # Left alone, it spends minutes on an address where it finds no cluster, or no node of this machine.
 os.environ.setdefault("RAY_gcs_server_port_wait_time_s", "1")
-os.environ.setdefault("RAY_py_gcs_connect_timeout_s", "5")  # noqa: SIM112
+os.environ.setdefault("RAY_py_gcs_connect_timeout_s", "5")
 os.environ.setdefault("RAY_gcs_server_request_timeout_seconds", "15")

@@ -41,7 +41,7 @@ class _Trainer(TorchTrainer):
 
     def _create_default_callbacks(self) -> list[Any]:
         """That cleaner would stay for ever on a cluster without a dashboard. Disconnecting does its work too."""
-        callbacks = super()._create_default_callbacks()
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
         return [each for each in callbacks if type(each).__name__ != "PlacementGroupCleanerCallback"]
 
 
@@ -83,7 +83,7 @@ def _attempt(fit: Fit, workers: Workers, say: Callable[[str], None]) -> None:
         run_config=RunConfig(
             name=f"ray-{uuid4().hex}",
             storage_path=str(fit.folder.parent),
-            failure_config=FailureConfig(controller_failure_limit=0),
+            failure_config=FailureConfig(controller_failure_limit=0),  # type: ignore[call-arg]
         ),
     ).fit()
 

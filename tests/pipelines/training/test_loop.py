@@ -56,11 +56,11 @@ def test_test_events_do_not_reach_the_weights(name):
 def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path, monkeypatch):
     run_epoch, seen = loop._run_epoch, []
 
-    def breaking(objective, optimiser, number, on_step):
+    def breaking(objective, team, optimiser, number, on_step):
         seen.append(number)
         if seen == [1, 2, 3]:
             raise KeyboardInterrupt
-        return run_epoch(objective, optimiser, number, on_step)
+        return run_epoch(objective, team, optimiser, number, on_step)
 
     unbroken, _ = trained(name, epochs=4)
     monkeypatch.setattr(loop, "_run_epoch", breaking)
