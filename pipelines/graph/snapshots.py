@@ -47,8 +47,7 @@ class Snapshot:
         ends = events.ends[events.source != events.target].astype(np.int64)
         keys, weight = np.unique(ends << 32 | ends[:, ::-1], return_counts=True)
         order = np.argsort((keys >> 32 << 32) - weight, kind="stable")
-        source, target, weight = (column[order].astype(np.int32) for column in (keys >> 32, keys, weight))
-        return cls(source, target, weight)
+        return cls(*(column[order].astype(np.int32) for column in (keys >> 32, keys, weight)))
 
     def _places(self, nodes: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.nodes, nodes.astype(self.nodes.dtype))  # or all nodes would be converted
