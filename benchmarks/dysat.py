@@ -15,6 +15,7 @@ from tidegraph.pipelines.clock import DAY
 from tidegraph.pipelines.evaluation.metrics import area_under_curve
 
 SNAPSHOTS, LENGTH, SKIPPED = 13, 10 * DAY, 5 * DAY
+CAPS = (500_000, 50_000, 5_000)
 PARTS = {"fit": (0.0, 0.2), "validation": (0.2, 0.4), "test": (0.4, 1.0)}  # of a snapshot's links
 
 
@@ -59,6 +60,12 @@ def whole_fit(data: Path) -> float:
     return timed(fit, events, "dysat", device="cpu")[1]
 
 
+def capped_fit(data: Path, train_events: int) -> list[str]:
+    """What sampling costs on validation events, in a log small enough to be learned whole too."""
+    training = tidegraph.fit(read_log(data, "uci"), "dysat", train_events=train_events).training
+    return [f"{train_events:,}", f"{training.epochs[training.best_epoch - 1].validation:.3f}"]
+
+
 def quality(data: Path, **settings: Any) -> list[str]:
     logs = paper_snapshots(data)
     scores = [
@@ -72,4 +79,5 @@ def quality(data: Path, **settings: Any) -> list[str]:
 def run(data: Path) -> None:
     seconds, memory = isolated(whole_fit, data)
     print_table(["uci", "Seconds", "Peak MB"], [["a whole fit", f"{seconds:.1f}", f"{memory:.0f}"]])
+    print_table(["uci, train_events", "Validation AP"], (capped_fit(data, cap) for cap in CAPS))
     print_table(["uci, next snapshot", "Micro AUC", "Macro AUC"], [["DySAT", *quality(data)]])
