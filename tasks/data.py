@@ -47,6 +47,7 @@ def is_news(job: Job) -> bool:
 @step
 def prepare(job: Job) -> None:
     from ..pipelines.clustering import check_clustering
+    from ..pipelines.clustering.embedding import settings_of_model
     from ..pipelines.models import model_class
     from ..pipelines.serving import prepare_for
     from ..pipelines.training.room import require_room
@@ -58,6 +59,10 @@ def prepare(job: Job) -> None:
     require_room(model_class(job.model), settings, dataset)
     if job.plan.run.clustering:
         check_clustering(events, job.plan.clusters)
+        of_clusters = settings_of_model(
+            job.plan.clusters, max_memory=settings.max_memory, device=settings.device
+        )
+        require_room(model_class(job.plan.clusters.cluster_model), of_clusters, dataset)
     dataset.save(job.dataset)
     write_artifacts(job.artifacts, profile=profile_log(events, (dataset.train_stop, dataset.validation_stop)))
 

@@ -61,7 +61,7 @@ def train(job: Job, run_id: str) -> None:
 
 @step
 def evaluate(job: Job, run_id: str) -> Scores:
-    candidate, stop = load_candidate(job), Dataset.load(job.dataset).validation_stop
+    candidate, stop = load_candidate(job), Dataset.test_start(job.dataset)
     say(f"Evaluating on the last {len(candidate.model.history) - stop:,} events.")
     evaluation = evaluate_from(candidate.model, candidate.eligibility, stop, job.plan.run.sample)
     write_artifacts(job.artifacts, evaluation=evaluation.summary())

@@ -42,6 +42,7 @@ def plan_trials(
         raise SettingsError(
             f"A comparison has 1 to {MOST_TRIALS} trials. Give each grid setting a few values."
         )
+    job.model = models[0]
     job.settings = job.plan.model_settings(models[0])  # its split and conditions are everyone's
     if not job.settings.validation:
         raise SettingsError("The winner is chosen on validation events. Set validation above 0.")

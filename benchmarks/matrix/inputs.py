@@ -13,7 +13,7 @@ from benchmarks.logs import read_log
 from tidegraph.pipelines.example import example_log
 
 SIZES = {"0.1M": 100_000, "1M": 1_000_000, "10M": 10_000_000}
-LOGS = (*SIZES, "mathoverflow")
+LOGS = (*SIZES, "wikipedia")
 AWKWARD = ("hub", "instant")
 USERS, ITEMS = 0.088, 0.02  # for each event; some never appear, which leaves a tenth as many nodes as events
 CROWD, AROUND_CROWD = 1_000_000, 500_000

@@ -17,6 +17,7 @@ from ..models import model_class
 from ..models.settings import ModelSettings
 from ..serving import Recommender
 from ..serving.intake import selected
+from ..training.room import require_room
 from .checks import check_clustering
 from .embedding import can_reuse, embeddings_of, points_of, settings_of_model, trained
 from .identity import inherited_ids
@@ -52,7 +53,9 @@ def cluster(
     check_clustering(events, chosen)
     subject = Subject.of(events, side)
     show = sys.stderr.isatty() if progress is None else progress
-    found = _find(subject, chosen, settings_of_model(chosen), progress=show).partition
+    of_model = settings_of_model(chosen)
+    require_room(model_class(model), of_model, subject.dataset)
+    found = _find(subject, chosen, of_model, progress=show).partition
     return _assignments(named(subject.history, subject.members), found.labels, found.confidence)
 
 

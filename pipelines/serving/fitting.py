@@ -32,7 +32,9 @@ def fit(
     chosen = model_settings(model, {**conditions, **settings})
     choose_device(chosen.device)
     show = sys.stderr.isatty() if progress is None else progress
-    return fit_prepared(prepare_for(events, chosen), model, chosen, progress=show)
+    dataset = prepare_for(events, chosen)
+    require_room(model_class(model), chosen, dataset)
+    return fit_prepared(dataset, model, chosen, progress=show)
 
 
 def prepare_for(events: "Log", settings: ModelSettings, test: float = 0.0) -> Dataset:
@@ -57,7 +59,6 @@ def _with_extras(dataset: Dataset, settings: ModelSettings) -> Dataset:
 
 def fit_prepared(dataset: Dataset, name: str, settings: ModelSettings, **options: Any) -> Recommender:
     """`options` go to `train`. The result has observed the whole dataset, its test events too."""
-    require_room(model_class(name), settings, dataset)
     eligibility = Eligibility.read(settings)
     model, training = train(model_class(name), settings, _with_extras(dataset, settings), **options)
     model.history.append(dataset.history.log[dataset.validation_stop :])

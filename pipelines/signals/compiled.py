@@ -13,13 +13,7 @@ kernel = njit(cache=True, nogil=True, **_OPTIONS)  # called from Python
 step = register_jitable(forceinline=True, **_OPTIONS)  # called from kernels only
 
 
-@intrinsic
-def fetch(_: Any, rows: Any, row: Any) -> Any:
-    """`fetch(rows, row)` starts loading a row of up to three cache lines, and may be out of range.
-
-    On a large log, waiting for memory would otherwise be most of a kernel's time.
-    """
-
+def _fetch(_: Any, rows: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         whole, pointer = cgutils.intp_t, cgutils.voidptr_t
         array = context.make_array(rows)(context, builder, arguments[0])
@@ -37,3 +31,8 @@ def fetch(_: Any, rows: Any, row: Any) -> Any:
             )
 
     return types.void(rows, row), emit
+
+
+# fetch(rows, row) starts loading a row of up to three cache lines, and may be out of range.
+# On a large log, waiting for memory would otherwise be most of a kernel's time.
+fetch: Any = intrinsic(_fetch)
