@@ -11,7 +11,7 @@ run: .venv/.base
 
 test: lint
 	@command -v chromium >/dev/null || echo "No chromium on PATH: the browser tests will be skipped."
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # mypy and import-linter cannot follow the package mapping, so they read the source through links.
 lint: .venv/.dev
@@ -25,11 +25,11 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(or $(DATA),$(error Name the folder of logs: make bench DATA=path)) $(ONLY)
 
-.venv/.base: pyproject.toml constraints.txt
+.venv/.base: INSTALL := .
+# Compiling every module ahead would double the time, and the tests import a small share of them.
+.venv/.dev: INSTALL := ".[dev,ray]" --no-compile
+.venv/.bench: INSTALL := ".[bench,ray]"
+.venv/.base .venv/.dev .venv/.bench: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(PIP) --editable .
-	touch $@
-
-.venv/.dev .venv/.bench: .venv/.%: .venv/.base
-	$(PIP) --editable ".[$*]"
-	touch $@
+	$(PIP) --editable $(INSTALL)
+	touch $@ .venv/.base

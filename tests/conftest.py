@@ -1,3 +1,6 @@
+import os
+
+import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
@@ -17,3 +20,12 @@ settings.load_profile("quick")
 
 # The models under test are tiny: a second thread would only compete with the servers that other tests start.
 torch.set_num_threads(1)
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # likewise in the commands that they run
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share fixtures, and so do all that need the first run. Each such group stays in one process."""
+    for item in items:
+        shared = "first_run" in item.fixturenames and item.path.stem != "test_remote"
+        item.add_marker(pytest.mark.xdist_group("first_run" if shared else item.path.stem))

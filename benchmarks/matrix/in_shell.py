@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import count, takewhile
 from pathlib import Path
 
 import httpx
@@ -44,16 +45,15 @@ def _request(task: str, source: str) -> dict[str, object]:
 
 def _watched(workspace: Path, *arguments: object) -> tuple[float, float]:
     """Seconds, and the most that the command and its Prefect server held together."""
-    peak = 0
+    peak, family = 0, []
     with ThreadPoolExecutor(1) as pool:
         command = pool.submit(timed, call, workspace, *arguments)
-        while not command.done():
+        for look in takewhile(lambda _: not command.done(), count()):
             with suppress(psutil.NoSuchProcess):
-                family = [
-                    each
-                    for each in psutil.Process().children(True)
-                    if "tidegraph" in " ".join(each.cmdline())
-                ]
+                if look % 20 == 0:  # listing processes costs enough to slow the command
+                    family = [
+                        each for each in psutil.Process().children(True) if "tidegraph" in str(each.cmdline())
+                    ]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
             time.sleep(0.1)
     return command.result()[1], peak / 1e9

@@ -7,7 +7,8 @@ from ...pipelines.errors import SettingsError
 
 if not (find_spec("ray") and find_spec("prefect_ray")):
     raise SettingsError(
-        "ray_address needs Ray, which is not installed. Run pip install 'tidegraph[ray]', or leave the setting out."
+        "ray_address needs Ray, which is not installed. Install tidegraph[ray] from where you got tidegraph, "
+        "as in pip install '.[ray]', or leave the setting out."
     )
 
 # Ray reads these at import.
