@@ -14,6 +14,7 @@ from ..pipelines.promotion import can_start_from, drift, judged_horizon, live_sc
 from ..pipelines.ranking import Eligibility, Policy
 from ..pipelines.reports import write_artifacts
 from ..pipelines.serving import Recommender, fit_prepared, load
+from ..pipelines.training.checkpoint import Weights
 from ..storage.pyfunc import Package
 from ..storage.reports import CLUSTER_ARTIFACTS
 from ..storage.tables import table_path
@@ -29,14 +30,13 @@ Scores = dict[str, dict[str, float]]  # by scorer, then by metric
 def train(job: Job, run_id: str) -> None:
     """A run that was cut short goes on from its last epoch, if data and settings are still the same."""
     name, dataset = job.plan.run.model, Dataset.load(job.dataset)
-    champion = _warm_start(job, dataset)
+    weights = _warm_start(job, dataset)
     checkpoint = job.workspace.checkpoints / f"{digest(job)}.safetensors"
     for stale in set(job.workspace.checkpoints.glob("*")) - {checkpoint}:
         stale.unlink()
-    start = " from the champion's weights" if champion else ""
+    start = " from the champion's weights" if weights else ""
     start = " from its last finished epoch" if checkpoint.exists() else start
     say(f"Training {name} on {dataset.train_stop:,} events{start}.")
-    weights = champion.model.state_dict() if champion else None
     if job.on_ray and job.settings.data_parallel:
         from .remote.training import Fit, fit_together
 
@@ -54,7 +54,7 @@ def train(job: Job, run_id: str) -> None:
             start_from=weights,
         )
         recommender.save(job.candidate)
-    job.tracker.log_settings(run_id, run_settings(job) | {"warm_started": bool(champion)})
+    job.tracker.log_settings(run_id, run_settings(job) | {"warm_started": bool(weights)})
     job.tracker.log_metrics(run_id, *map(asdict, recommender.training.epochs))
     write_artifacts(job.artifacts, training=asdict(recommender.training))
 
@@ -132,7 +132,7 @@ def logged(job: Job, run_id: str, scores: Scores) -> Scores:
     return scores
 
 
-def _warm_start(job: Job, dataset: Dataset) -> Recommender | None:
+def _warm_start(job: Job, dataset: Dataset) -> Weights | None:
     if (
         not job.plan.run.warm_start
         or not job.previous
@@ -140,4 +140,8 @@ def _warm_start(job: Job, dataset: Dataset) -> Recommender | None:
     ):
         return None
     champion = Package(job.previous.package).recommender
-    return champion if can_start_from(champion, job.plan.run.model, job.settings, dataset) else None
+    return (
+        champion.model.state_dict()
+        if can_start_from(champion, job.plan.run.model, job.settings, dataset)
+        else None
+    )

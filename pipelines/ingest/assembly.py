@@ -25,7 +25,7 @@ def assemble_in_pieces(
     """A few parts at a time, all with the same columns. Only the first piece has the node table."""
     pieces = np.cumsum([0, *(part.rows for part in parts[:-1])]) // ROWS_AT_ONCE
     for piece in np.unique(pieces):
-        some = [parts[number] for number in np.flatnonzero(pieces == piece)]
+        some = [parts[number] for number in np.flatnonzero(pieces == piece).tolist()]
         yield assemble(parts, None if piece else nodes, mapping, shelf, some)
 
 

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 from ..clock import DAY, HOUR, SECOND, Clock
 from ..events import Events
 from ..ingest.assembly import MARK, WRITTEN
-from ..ingest.cells import BLANKS, among, as_text, numbers
+from ..ingest.cells import BLANKS, Mark, among, as_text, numbers
 from ..ingest.spool import Log, heading, open_log, pieces_of, read_columns
 
 MOST_PERIODS, FEWEST_PERIODS, EVENTS_PER_PERIOD = 200, 12, 40
@@ -139,7 +139,7 @@ def _negatives(log: Log) -> list[dict[str, Any]]:
     ]
 
 
-def _signs(column: pa.ChunkedArray, mark: str) -> list[int]:
+def _signs(column: pa.ChunkedArray, mark: Mark) -> list[int]:
     """How many values are negative, numeric and filled, and how many there are."""
     texts, counts = pc.value_counts(as_text(column)).flatten()
     values, counts = numbers(texts, mark), np.asarray(counts)

@@ -57,7 +57,7 @@ def horizon_queries(
     keys = keys[keys >= 0]
     # Where many sources are active, the latest keys would all have periods that the end of the events cuts short.
     whole = np.count_nonzero(keys >> 32 > (keys[-1] >> 32) - FEWEST_HORIZONS * CUT_OFFS_PER_HORIZON)
-    keys = keys[_prefer_recent(len(keys), most, rng, whole)]
+    keys = keys[_prefer_recent(len(keys), most, rng, int(whole))]
     cuts = times[0] + (keys >> 32) * stride
     stops = log.position(cuts + np.minimum(horizon, times[-1] + 1 - cuts))
     return Queries(keys & 0xFFFFFFFF, cuts, stops, np.ones(len(keys)))
