@@ -11,7 +11,7 @@ run: .venv/.base
 
 test: lint
 	@command -v chromium >/dev/null || echo "No chromium on PATH: the browser tests will be skipped."
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # mypy and import-linter cannot follow the package mapping, so they read the source through links.
 lint: .venv/.dev
@@ -26,7 +26,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(or $(DATA),$(error Name the folder of logs: make bench DATA=path)) $(ONLY)
 
 .venv/.base: INSTALL := .
-# Compiling every module ahead would double the time, and the tests import a small share of them.
+# The tests import a small share of the modules, so they compile those themselves.
 .venv/.dev: INSTALL := ".[dev,ray]" --no-compile
 .venv/.bench: INSTALL := ".[bench,ray]"
 .venv/.base .venv/.dev .venv/.bench: pyproject.toml constraints.txt

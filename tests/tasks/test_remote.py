@@ -65,6 +65,11 @@ def watch_workers(monkeypatch, folder):
             (folder / "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)
         note("shards", cluster.this_node(), recommending._loaded.cache_info().misses)
+        # The shards are so small that one node could finish them all while the other's worker starts.
+        (folder / f"node-{Path(cluster.this_node()).name}").touch()
+        deadline = time.monotonic() + 120
+        while len(list(folder.glob("node-*"))) < 2 and time.monotonic() < deadline:
+            time.sleep(0.1)
         return table
 
     monkeypatch.setattr("tidegraph.tasks.remote.training._work", work)
