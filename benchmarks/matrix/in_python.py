@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import tidegraph
 from benchmarks.measure import timed
 from tidegraph.pipelines.clustering import cluster
+from tidegraph.pipelines.example import example_log
 from tidegraph.pipelines.models import model_settings
 from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.prepare.snapshots import build_snapshots
@@ -24,10 +25,11 @@ WARM_UP_EVENTS = 2000
 def data_features(log: Log) -> dict[str, float]:
     """What does not depend on the model. Batches and snapshots have no public call, so their own code is timed."""
     row: dict[str, float] = {}
+    tidegraph.read_events(example_log(WARM_UP_EVENTS), graph="bipartite")  # imports
     events, row["Ingest"] = timed(tidegraph.read_events, log.path, graph=log.graph)
     cluster(events[:WARM_UP_EVENTS])
     dataset, row["Prepare"] = timed(prepare, events)
-    row["Batches"] = timed(dataset.history.log.batches, 200, 0, len(events))[1]
+    row["Batches, ms"] = 1000 * timed(dataset.history.log.batches, 200, 0, len(events))[1]
     row["Snapshots"] = timed(build_snapshots, dataset, model_settings("dysat", {}))[1]
     del dataset
     row["Profile"] = timed(profile_log, events)[1]

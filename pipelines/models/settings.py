@@ -1,14 +1,17 @@
 """The settings that every model has. A model's own class adds to them and may change their defaults."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from pydantic import ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from ..clock import DAY, HOUR
 from ..graph import Schema
 from ..settings import Settings
 
+LEAST_MEMORY = 10**9
 HORIZONS_IN_SPAN = 20
 PERIODS = ((7 * DAY, HORIZONS_IN_SPAN), (DAY, 4), (HOUR, 4))  # a nightly table is in use for at least a day
 
@@ -36,6 +39,14 @@ class ModelSettings(Settings):
     allow_seen: bool = True
     allow: Path | tuple[str | int, ...] | None = None
     block: Path | tuple[str | int, ...] | None = None
+
+    @field_validator("max_memory", mode="wrap")
+    @classmethod
+    def _a_size_with_its_unit(cls, value: Any, parse: Callable[[Any], ByteSize | None]) -> ByteSize | None:
+        with suppress(ValueError):
+            if (size := parse(value)) is None or size >= LEAST_MEMORY:
+                return size
+        raise ValueError("give at least 1GB, with its unit, such as 6GB")
 
     @property
     def data_parallel(self) -> bool:

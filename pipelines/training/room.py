@@ -59,6 +59,6 @@ def _require(needs: Counter[str], fixed: int, limit: int, holder: str) -> None:
         [(change, size)] = needs.most_common(1)
         raise SettingsError(
             f"This job needs about {total / 1e9:,.1f} GB of memory, and {holder} {limit / 1e9:,.1f} GB. "
-            f"The largest part, {size / 1e9:,.1f} GB, shrinks if you {change}. "
+            f"Of that, {size / 1e9:,.1f} GB shrinks if you {change}. "
             "If more memory is there to use, set max_memory, such as 64GB."
         )

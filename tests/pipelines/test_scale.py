@@ -10,11 +10,12 @@ import tidegraph
 from tests.support import events_of, example_events, streams, untrained
 from tidegraph.pipelines.clock import DAY
 from tidegraph.pipelines.errors import SettingsError
-from tidegraph.pipelines.models import MODELS, embedding
+from tidegraph.pipelines.models import MODELS, embedding, model_settings
 from tidegraph.pipelines.models.ranker import model as ranker
 from tidegraph.pipelines.models.ranker.queries import horizon_queries
 from tidegraph.pipelines.ranking import Eligibility, Policy, eligibility, lists
 from tidegraph.pipelines.signals import Signals, cursor, signals
+from tidegraph.pipelines.training.room import require_room_for_events
 
 EVENTS = example_events()
 
@@ -103,9 +104,20 @@ def test_a_crowd_of_sources_still_learns_from_whole_horizons():
         ({"hidden": 10**6}, "`hidden`"),
         ({"model": "tgn", "dimensions": 10**6}, "`dimensions`"),
         ({"model": "dysat", "dimensions": 2**20}, "`dimensions`"),
-        ({"max_memory": "100MB"}, "max_memory allows 0.1 GB.*`where`"),
+        ({"max_memory": "1GB", "negatives": 10**4}, "max_memory allows 1.0 GB.*`queries`"),
     ],
 )
 def test_a_job_that_cannot_fit_is_refused_with_the_setting_to_change(settings, change):
     with pytest.raises(SettingsError, match=f"needs about .*{change}"):
         tidegraph.fit(EVENTS, **settings)
+
+
+def test_a_log_that_cannot_fit_is_refused_before_it_is_prepared():
+    with pytest.raises(SettingsError, match="keep fewer events with `where`"):
+        require_room_for_events(10**12, model_settings("ranker", {}))
+
+
+@pytest.mark.parametrize("size", [0, 6, "6", "lots", "-1GB"])
+def test_a_memory_limit_needs_its_unit(size):
+    with pytest.raises(SettingsError, match="such as 6GB"):
+        model_settings("ranker", {"max_memory": size})
