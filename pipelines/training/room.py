@@ -14,6 +14,7 @@ from ..models.settings import ModelSettings
 from ..signals.tallies import tally_bytes
 from .device import choose_device
 
+MOST_EVENTS = 2**30  # events and ordered pairs are numbered in 32 bits
 LIBRARY_BYTES = 700_000_000
 EVENT_BYTES, NODE_BYTES = 70, 400  # the history, its index, the ids, and what passes over them allocate
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -21,6 +22,10 @@ CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 def require_room_for_events(events: int, settings: ModelSettings) -> None:
     """What can be told from the count alone, before the events are prepared."""
+    if events > MOST_EVENTS:
+        raise SettingsError(
+            f"A model takes {MOST_EVENTS:,} events, and these are {events:,}: {FEWER_EVENTS}."
+        )
     _require(Counter({FEWER_EVENTS: EVENT_BYTES * events}), LIBRARY_BYTES, *_host_memory(settings))
 
 

@@ -112,9 +112,10 @@ def test_a_job_that_cannot_fit_is_refused_with_the_setting_to_change(settings, c
         tidegraph.fit(EVENTS, **settings)
 
 
-def test_a_log_that_cannot_fit_is_refused_before_it_is_prepared():
-    with pytest.raises(SettingsError, match="keep fewer events with `where`"):
-        require_room_for_events(10**12, model_settings("ranker", {}))
+@pytest.mark.parametrize(("events", "cause"), [(10**9, "needs about"), (2 * 10**9, "A model takes")])
+def test_a_log_that_cannot_fit_is_refused_before_it_is_prepared(events, cause):
+    with pytest.raises(SettingsError, match=f"{cause}.*keep fewer events with `where`"):
+        require_room_for_events(events, model_settings("ranker", {"max_memory": "6GB"}))
 
 
 @pytest.mark.parametrize("size", [0, 6, "6", "lots", "-1GB"])
