@@ -21,9 +21,9 @@ from benchmarks.measure import isolated, print_table, timed
 from benchmarks.planted import drifting_log, planted_log
 from tidegraph.pipelines.clock import SECOND, Clock
 from tidegraph.pipelines.clustering import ClusterSettings, cluster_events
+from tidegraph.pipelines.clustering.input import named, whole_dataset
 from tidegraph.pipelines.clustering.labels import UNLABELLED, read_labels
 from tidegraph.pipelines.clustering.measures import label_measures
-from tidegraph.pipelines.clustering.subject import named, whole_dataset
 from tidegraph.pipelines.events import Events
 from tidegraph.pipelines.reports.clusters import cluster_report
 

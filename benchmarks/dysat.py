@@ -12,7 +12,7 @@ import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import isolated, print_table, timed
 from tidegraph.pipelines.clock import DAY
-from tidegraph.pipelines.evaluation.metrics import area_under_curve
+from tidegraph.pipelines.metrics import area_under_curve
 
 SNAPSHOTS, LENGTH, SKIPPED = 13, 10 * DAY, 5 * DAY
 CAPS = (500_000, 50_000, 5_000)

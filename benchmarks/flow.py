@@ -23,7 +23,7 @@ import tidegraph
 from tidegraph.pipelines.evaluation.evaluate import evaluate_from
 from tidegraph.pipelines.models import DEFAULT_MODEL, model_settings
 from tidegraph.pipelines.reports import profile_log, write_artifacts, write_report
-from tidegraph.pipelines.serving import fit_prepared, prepare_for
+from tidegraph.pipelines.recommending import fit_prepared, prepare_for
 
 log, folder = sys.argv[1], Path(sys.argv[2])
 events, settings = tidegraph.read_events(log), model_settings(DEFAULT_MODEL, {})

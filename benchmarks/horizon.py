@@ -12,8 +12,7 @@ from benchmarks.protocols import SEEDS, spread
 from tidegraph.pipelines.evaluation.baselines import baselines
 from tidegraph.pipelines.evaluation.horizon import judge_horizon
 from tidegraph.pipelines.models import model_settings
-from tidegraph.pipelines.ranking import Policy
-from tidegraph.pipelines.serving import fit_prepared, prepare_for
+from tidegraph.pipelines.recommending import Policy, fit_prepared, prepare_for
 
 # The task on each log. Nobody rates a film twice, and few rate any in a week of MovieLens.
 TASKS: dict[str, dict[str, Any]] = {

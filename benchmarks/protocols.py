@@ -9,13 +9,13 @@ import numpy as np
 import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import print_table
-from tidegraph.pipelines.evaluation.metrics import average_precision
 from tidegraph.pipelines.evaluation.next_event import rank_true_targets
 from tidegraph.pipelines.evaluation.scores import sample
 from tidegraph.pipelines.graph import NegativeSampler
 from tidegraph.pipelines.graph.negatives import historical_pairs
+from tidegraph.pipelines.metrics import average_precision
 from tidegraph.pipelines.prepare import prepare
-from tidegraph.pipelines.ranking import Policy
+from tidegraph.pipelines.recommending import Policy
 
 SEEDS = (0, 1, 2)
 DYGLIB_BATCH = 200

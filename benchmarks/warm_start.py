@@ -8,8 +8,8 @@ import numpy as np
 
 from tidegraph.pipelines.evaluation.evaluate import evaluate_from
 from tidegraph.pipelines.models import model_settings
-from tidegraph.pipelines.promotion import can_start_from
-from tidegraph.pipelines.serving import fit_prepared, prepare_for
+from tidegraph.pipelines.recommending import fit_prepared, prepare_for
+from tidegraph.pipelines.recommending.reuse import can_start_from
 
 from .logs import read_log
 from .measure import print_table

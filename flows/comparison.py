@@ -40,6 +40,6 @@ def compare(
         data.open_tracking(job)
         with job.tracker.run("compare") as run_id, trials.started(job, planned) as endings:
             entries = [trials.attempt(job, run_id, *pair) for pair in zip(planned, endings, strict=True)]
-            result = trials.crown(job, run_id, planned, entries)
+            result = trials.register_best(job, run_id, planned, entries)
         data.tidy(job)
         return stored.counts() | result

@@ -7,3 +7,7 @@ class OperationError(RuntimeError):
 
 class SilentFeedError(OperationError):
     """No event has come for longer than `max_silence`."""
+
+
+class DamageError(OperationError):
+    """A file of the workspace is missing or not as it was written. The message names it, and the repair."""

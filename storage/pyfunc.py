@@ -15,7 +15,7 @@ import pyarrow as pa
 from ..pipelines.clustering import Clustering
 from ..pipelines.errors import InputError, TidegraphError
 from ..pipelines.graph.vocabulary import SOURCE, TARGET, UNKNOWN
-from ..pipelines.serving import Recommender, load
+from ..pipelines.recommending import Recommender, load
 from ..pipelines.settings import refuse_unknown
 
 if TYPE_CHECKING:

@@ -1,50 +1,20 @@
 """A release is the champion with its tables. One link, `published`, says which release counts."""
 
 import json
-import math
 import shutil
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field
 
 from ..pipelines.errors import InputError
-from .workspace import Workspace, flush
+from .entries import Entry
+from .files import flush
+from .workspace import Workspace
 
 FORMAT = 1
 MANIFEST, MODEL, WAITING = "release.json", "model", "waiting"
 RELEASES_KEPT = 2  # a reader that followed the link just before it moved can still finish
-
-
-class Entry(BaseModel):
-    """One publication: a row of the `runs` table."""
-
-    run_id: str
-    version: int
-    as_of: int  # ticks
-    published_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    action: Literal["run", "promote", "forget"]
-    model: str
-    promoted: bool
-    champion: int
-    champion_model: str
-    weights_of: int
-    pinned: bool
-    reason: str
-    events: int
-    nodes: int
-    added: int = 0
-    scores: dict[str, dict[str, float]] = {}  # by scorer, then by metric
-
-    @field_validator("scores")
-    @classmethod
-    def _finite(cls, scores: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
-        """JSON has no NaN, so one undefined metric would make the whole release unreadable."""
-        return {
-            scorer: {name: value for name, value in own.items() if math.isfinite(value)}
-            for scorer, own in scores.items()
-        }
 
 
 class Release(BaseModel):

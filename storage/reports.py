@@ -13,8 +13,8 @@ PAGES = {"links": "report.html", "clusters": "clusters.html", "leaderboard": "le
 
 def render_reports(client: "MlflowClient", run_id: str, folder: Path) -> list[Path]:
     """Writes each page that the run has artifacts for."""
+    from ..pipelines.artifacts import read_artifact
     from ..pipelines.reports import write_leaderboard, write_report
-    from ..pipelines.reports.artifacts import read_artifact
     from .tracking import download
 
     pages = []

@@ -13,7 +13,7 @@ from ..pipelines.duck import literal
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-    from .releases import Entry
+    from .entries import Entry
 
 TEXT, COUNT, FLAG, MOMENT = pa.string(), pa.int64(), pa.bool_(), pa.timestamp("us", "UTC")
 STAMP = {"run_id": TEXT, "version": COUNT, "as_of": MOMENT}

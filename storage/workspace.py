@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from ..pipelines.clock import Clock
 from ..pipelines.errors import InputError
+from .files import flush
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -27,7 +28,7 @@ PARTS = ("events", "published", "releases", "reports", "checkpoints", "mlflow", 
 
 
 class Workspace:
-    """Making one touches nothing."""
+    """The constructor writes no files."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
@@ -135,13 +136,3 @@ class Workspace:
             raise InputError(
                 f"{self.path} holds something other than a workspace. Give --workspace a folder of its own."
             )
-
-
-def flush(*paths: Path) -> None:
-    """Have files or folders reach the disk, so that a power cut cannot undo them."""
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..pipelines.clock import Clock
 from ..pipelines.errors import InputError
-from ..pipelines.ranking import Eligibility
+from ..pipelines.recommending import Eligibility
 from ..pipelines.reports import profile_log, write_artifacts
 from ..storage.errors import SilentFeedError
 from ..storage.events import IngestResult
@@ -49,20 +49,20 @@ def prepare(job: Job) -> None:
     from ..pipelines.clustering import check_clustering
     from ..pipelines.clustering.embedding import settings_of_model
     from ..pipelines.models import model_class
-    from ..pipelines.serving import prepare_for
-    from ..pipelines.training.room import require_room
+    from ..pipelines.recommending import prepare_for
+    from ..pipelines.training.memory import check_memory
 
     settings = job.settings
     Eligibility.read(settings)
-    events = job.workspace.store.spool(job.events, settings.where, settings.goal, job.staged)
+    events = job.workspace.store.write_event_file(job.events, settings.where, settings.goal, job.staged)
     dataset = prepare_for(events, settings, job.plan.run.test)
-    require_room(model_class(job.model), settings, dataset)
+    check_memory(model_class(job.model), settings, dataset)
     if job.plan.run.clustering:
         check_clustering(events, job.plan.clusters)
         of_clusters = settings_of_model(
             job.plan.clusters, max_memory=settings.max_memory, device=settings.device
         )
-        require_room(model_class(job.plan.clusters.cluster_model), of_clusters, dataset)
+        check_memory(model_class(job.plan.clusters.cluster_model), of_clusters, dataset)
     dataset.save(job.dataset)
     write_artifacts(job.artifacts, profile=profile_log(events, (dataset.train_stop, dataset.validation_stop)))
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..pipelines.artifacts import require_artifact
 from ..pipelines.errors import InputError
-from ..pipelines.promotion import CONDITIONS, Comparison, compare_with_champion, judged_horizon
-from ..pipelines.reports.artifacts import require_artifact
+from ..pipelines.evaluation.gate import Comparison, compare_with_champion, judged_horizon
+from ..pipelines.recommending import Recommender, load
+from ..pipelines.recommending.reuse import CONDITIONS
 from ..pipelines.reports.verdict import verdict as against_baselines
-from ..pipelines.serving import Recommender, load
 from ..storage.pyfunc import Package
 from ..storage.releases import WAITING, Release
 from .job import Job

@@ -12,8 +12,8 @@ from ..storage.workspace import Workspace
 from .settings import Plan, resolved
 
 if TYPE_CHECKING:
-    from ..pipelines.models.settings import ModelSettings
-    from ..pipelines.serving import Recommender
+    from ..pipelines.recommending import Recommender
+    from ..pipelines.training.settings import ModelSettings
     from ..storage.registry import Registry
     from ..storage.tracking import Tracker
 
@@ -72,9 +72,11 @@ class Job:
 
     def refreshed(self, recommender: "Recommender", conditions: Mapping[str, Any]) -> "Recommender":
         """The same weights on the stored events, under these conditions."""
-        from ..pipelines.promotion import refreshed
+        from ..pipelines.recommending.reuse import refreshed
 
-        events = self.workspace.store.spool(self.events, conditions.get("where"), conditions.get("goal"))
+        events = self.workspace.store.write_event_file(
+            self.events, conditions.get("where"), conditions.get("goal")
+        )
         return refreshed(recommender, events, conditions)
 
     @cached_property

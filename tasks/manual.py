@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..pipelines.errors import InputError
-from ..pipelines.promotion import CONDITIONS
-from ..pipelines.serving import Recommender
+from ..pipelines.recommending import Recommender
+from ..pipelines.recommending.reuse import CONDITIONS
 from ..storage.pyfunc import Package
 from ..storage.releases import Entry, Release, current_release, drop_old_releases
 from ..storage.reports import write_cluster_report

@@ -8,12 +8,13 @@ import pyarrow.parquet as pq
 
 from ..pipelines.clustering import can_reuse, cluster_prepared
 from ..pipelines.evaluation.evaluate import evaluate_from
+from ..pipelines.evaluation.gate import judged_horizon
+from ..pipelines.evaluation.monitoring import drift, live_scores
 from ..pipelines.graph import Dataset
 from ..pipelines.ingest import redact, select
-from ..pipelines.promotion import can_start_from, drift, judged_horizon, live_scores
-from ..pipelines.ranking import Eligibility, Policy
+from ..pipelines.recommending import Eligibility, Policy, Recommender, fit_prepared, load
+from ..pipelines.recommending.reuse import can_start_from
 from ..pipelines.reports import write_artifacts
-from ..pipelines.serving import Recommender, fit_prepared, load
 from ..pipelines.training.checkpoint import Weights
 from ..storage.pyfunc import Package
 from ..storage.reports import CLUSTER_ARTIFACTS

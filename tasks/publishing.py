@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from ..pipelines.clustering import Clustering
-from ..pipelines.serving import Recommender
-from ..pipelines.serving.shards import all_embeddings, all_recommendations
+from ..pipelines.recommending import Recommender
+from ..pipelines.recommending.shards import all_embeddings, all_recommendations
 from ..storage.pyfunc import Package, save_package
 from ..storage.releases import MANIFEST, MODEL, WAITING, Release, switch_to
 from ..storage.tables import write_tables

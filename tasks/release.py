@@ -4,10 +4,10 @@ import shutil
 from datetime import UTC, datetime
 
 from ..pipelines.clustering import Clustering
+from ..pipelines.evaluation.gate import METRIC
 from ..pipelines.ingest import redact
-from ..pipelines.promotion.gate import METRIC
+from ..pipelines.recommending import load
 from ..pipelines.reports import write_artifacts
-from ..pipelines.serving import load
 from ..storage.events import IngestResult
 from ..storage.releases import Entry, Release
 from ..storage.reports import REPORT_ARTIFACTS, render_reports

@@ -16,7 +16,7 @@ from ..pipelines.models import DEFAULT_MODEL, model_class
 from ..pipelines.settings import Settings, refuse_unknown
 
 if TYPE_CHECKING:
-    from ..pipelines.models.settings import ModelSettings
+    from ..pipelines.training.settings import ModelSettings
 
 FROM_ENVIRONMENT = "env:"
 
@@ -89,7 +89,7 @@ class Plan:
 
 def self_contained(settings: "ModelSettings") -> "ModelSettings":
     """With the ids of the allow and block files, which another machine may not see."""
-    from ..pipelines.ranking import Eligibility
+    from ..pipelines.recommending import Eligibility
 
     return settings.model_copy(update=Eligibility.read(settings).model_dump(include={"allow", "block"}))
 

@@ -8,22 +8,22 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
+from ..pipelines.artifacts import write_artifact
 from ..pipelines.clock import Clock
 from ..pipelines.errors import SettingsError
+from ..pipelines.evaluation.trial import MEASURES, RESULT, Trial
 from ..pipelines.models import MODELS, model_class
-from ..pipelines.promotion import CONDITIONS
-from ..pipelines.promotion.trial import MEASURES, RESULT, Trial
-from ..pipelines.reports.artifacts import write_artifact
-from ..pipelines.serving import load
+from ..pipelines.recommending import load
+from ..pipelines.recommending.reuse import CONDITIONS
 from ..pipelines.settings import refuse_unknown
 from ..storage.registry import WINNER
 from ..storage.reports import LEADERBOARD_ARTIFACTS, render_reports
-from .contest import Ending, run_trial
 from .job import Job
 from .models import logged
 from .publishing import register_package
 from .settings import self_contained
 from .step import say, step
+from .trial_process import Ending, run_trial
 
 SAME_FOR_ALL = CONDITIONS | {"validation", "horizon"}
 MOST_TRIALS = 500
@@ -101,7 +101,9 @@ def attempt(job: Job, parent: str, trial: Trial, finish: Callable[[], Ending]) -
 
 
 @step
-def crown(job: Job, run_id: str, trials: list[Trial], entries: list[dict[str, Any]]) -> dict[str, Any]:
+def register_best(
+    job: Job, run_id: str, trials: list[Trial], entries: list[dict[str, Any]]
+) -> dict[str, Any]:
     """Register the best on validation as `winner`. The champion stays: `promote` changes that."""
     finished = [(trial, entry) for trial, entry in zip(trials, entries, strict=True) if not entry["error"]]
     if not finished:

@@ -8,7 +8,7 @@ from tidegraph.pipelines.clock import HOUR, SECOND, Clock
 from tidegraph.pipelines.events import Events
 from tidegraph.pipelines.example import example_log
 from tidegraph.pipelines.models import model_class, model_settings
-from tidegraph.pipelines.serving import prepare_for
+from tidegraph.pipelines.recommending import prepare_for
 
 STEPS = Clock(calendar=False)
 

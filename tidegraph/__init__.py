@@ -6,21 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .pipelines.clustering import cluster
     from .pipelines.errors import InputError, SettingsError, TidegraphError
+    from .pipelines.evaluation.evaluate import evaluate
     from .pipelines.events import Events
     from .pipelines.ingest import read_events
-    from .pipelines.serving import Recommender, evaluate, fit, load
+    from .pipelines.recommending import Recommender, fit, load
 
 # Each name is imported on first use, so that `import tidegraph` loads nothing heavy.
 _HOMES = {
     "Events": "events",
     "InputError": "errors",
-    "Recommender": "serving",
+    "Recommender": "recommending",
     "SettingsError": "errors",
     "TidegraphError": "errors",
     "cluster": "clustering",
-    "evaluate": "serving",
-    "fit": "serving",
-    "load": "serving",
+    "evaluate": "evaluation.evaluate",
+    "fit": "recommending",
+    "load": "recommending",
     "read_events": "ingest",
 }
 __all__ = [

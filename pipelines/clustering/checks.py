@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import SettingsError
-from ..ingest.spool import Log, heading, read_columns
+from ..ingest.event_file import EventSource, heading, read_columns
 from ..training import choose_device
 from .embedding import settings_of_model
 from .labels import read_labels
@@ -13,7 +13,7 @@ from .settings import ClusterSettings
 MOST_CLUSTERS = 1000
 
 
-def check_clustering(events: Log, settings: ClusterSettings) -> None:
+def check_clustering(events: EventSource, settings: ClusterSettings) -> None:
     """Refuse what cannot work, before anything is trained or stored."""
     if settings.clusters or settings.labels:
         nodes = _nodes_of(events, settings.cluster_side)
@@ -33,7 +33,7 @@ def check_clustering(events: Log, settings: ClusterSettings) -> None:
     choose_device(settings_of_model(settings).device)
 
 
-def _nodes_of(events: Log, side: str) -> pa.Table:
+def _nodes_of(events: EventSource, side: str) -> pa.Table:
     """The node and side of everything that is clustered, without preparing the log."""
     ids = {role: pc.unique(read_columns(events, role)[role]) for role in ("source", "target")}
     if heading(events).graph != "bipartite":

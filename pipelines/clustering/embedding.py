@@ -7,10 +7,10 @@ from sklearn.preprocessing import normalize
 
 from ..graph.vocabulary import SOURCE, TARGET
 from ..models import model_class, model_settings
-from ..models.settings import ModelSettings
-from ..serving import Recommender, fit_prepared, prepare_for
+from ..recommending import Recommender, fit_prepared, prepare_for
+from ..training.settings import ModelSettings
+from .input import ClusterInput
 from .settings import ClusterSettings
-from .subject import Subject
 
 
 def settings_of_model(settings: ClusterSettings, **defaults: Any) -> ModelSettings:
@@ -26,15 +26,15 @@ def can_reuse(name: str, settings: ClusterSettings) -> bool:
     )
 
 
-def trained(subject: Subject, name: str, settings: ModelSettings, progress: bool) -> Recommender:
+def trained(cluster_input: ClusterInput, name: str, settings: ModelSettings, progress: bool) -> Recommender:
     as_prepared = not (settings.validation or settings.where or settings.goal)
-    dataset = subject.dataset if as_prepared else prepare_for(subject.read_events(), settings)
+    dataset = cluster_input.dataset if as_prepared else prepare_for(cluster_input.read_events(), settings)
     return fit_prepared(dataset, name, settings, progress=progress)
 
 
-def embeddings_of(subject: Subject, fitted: Recommender) -> np.ndarray:
+def embeddings_of(cluster_input: ClusterInput, fitted: Recommender) -> np.ndarray:
     """By member. The model may have numbered its nodes otherwise, so they are matched by id."""
-    nodes, members = subject.history.nodes, subject.members
+    nodes, members = cluster_input.history.nodes, cluster_input.members
     if fitted.model.history.nodes.to_table() == nodes.to_table():
         return fitted.model.embed(members, fitted.newest + 1)
     numbers = np.zeros(len(members), np.int32)

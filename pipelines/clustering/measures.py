@@ -17,7 +17,7 @@ def tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> spar
     return sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
 
 
-def leaders(votes: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def row_maxima(votes: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """Each row's first column with the most votes, and those votes: both 0 in an empty row."""
     rows = np.repeat(np.arange(votes.shape[0]), np.diff(votes.indptr))
     most, columns = np.zeros(votes.shape[0], np.float32), np.full(votes.shape[0], votes.shape[1])

@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy import sparse
 
+from ..artifacts import require_artifact, write_artifact
 from ..errors import InputError, TidegraphError
 from ..events import Events
 from ..graph import History
-from ..reports.artifacts import require_artifact, write_artifact
-from ..serving.ids import as_ids
+from ..recommending.ids import as_ids
 from ..settings import refuse_unknown
-from .measures import leaders
-from .subject import named, row_numbers, whole_dataset
+from .input import named, row_numbers, whole_dataset
+from .measures import row_maxima
 
 FORMAT = 1
 MANIFEST, REPORT = "clustering.json", "report"
@@ -142,7 +142,7 @@ def _voted(
     for _ in range(HOPS):
         heard = is_new[asking] & (confidence[asking] == 0) & (confidence[voter] > 0)
         nodes, voters = asking[heard], voter[heard]
-        best, votes = leaders(
+        best, votes = row_maxima(
             sparse.csr_array((confidence[voters], (nodes, cluster[voters])), (len(cluster), clusters))
         )
         cluster[nodes], confidence[nodes] = best[nodes], votes[nodes] / np.bincount(nodes)[nodes]

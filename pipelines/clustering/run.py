@@ -14,19 +14,19 @@ from ..events import Events
 from ..graph import Dataset
 from ..kmeans import node_weights
 from ..models import model_class
-from ..models.settings import ModelSettings
-from ..serving import Recommender
-from ..serving.intake import selected
-from ..training.room import require_room
+from ..recommending import Recommender
+from ..recommending.intake import selected
+from ..training.memory import check_memory
+from ..training.settings import ModelSettings
 from .checks import check_clustering
 from .embedding import can_reuse, embeddings_of, points_of, settings_of_model, trained
 from .identity import inherited_ids
+from .input import ClusterInput, named, row_numbers, unsplit
 from .labels import UNLABELLED, read_labels
 from .measures import counts, graph_measures, label_measures
 from .partition import Partition, choose_k, partition
 from .result import Clustering
 from .settings import ClusterSettings
-from .subject import Subject, named, row_numbers, unsplit
 from .summary import Summary
 from .timeline import Timeline, timeline
 
@@ -51,12 +51,12 @@ def cluster(
     )
     events = selected(events, settings.get("where"), settings.get("goal"))
     check_clustering(events, chosen)
-    subject = Subject.of(events, side)
+    cluster_input = ClusterInput.of(events, side)
     show = sys.stderr.isatty() if progress is None else progress
     of_model = settings_of_model(chosen)
-    require_room(model_class(model), of_model, subject.dataset)
-    found = _find(subject, chosen, of_model, progress=show).partition
-    return _assignments(named(subject.history, subject.members), found.labels, found.confidence)
+    check_memory(model_class(model), of_model, cluster_input.dataset)
+    found = _find(cluster_input, chosen, of_model, progress=show).partition
+    return _assignments(named(cluster_input.history, cluster_input.members), found.labels, found.confidence)
 
 
 def cluster_events(
@@ -74,7 +74,7 @@ def cluster_events(
     of_model = settings_of_model(settings, seed=seed, device=device)
     fitted = fitted if fitted and can_reuse(fitted.name, settings) else None
     return _clustering(
-        Subject.of(events, settings.cluster_side), settings, of_model, fitted, previous, progress
+        ClusterInput.of(events, settings.cluster_side), settings, of_model, fitted, previous, progress
     )
 
 
@@ -95,46 +95,47 @@ def cluster_prepared(
     The events are read only for the averages of their features, or to train a link model. Give `fitted` only
     where `can_reuse` allows it.
     """
-    subject = Subject(unsplit(dataset), settings.cluster_side, node_table, read_events)
+    cluster_input = ClusterInput(unsplit(dataset), settings.cluster_side, node_table, read_events)
     of_model = settings_of_model(settings, seed=seed, device=device)
-    return _clustering(subject, settings, of_model, fitted, previous, progress)
+    return _clustering(cluster_input, settings, of_model, fitted, previous, progress)
 
 
 def _clustering(
-    subject: Subject,
+    cluster_input: ClusterInput,
     settings: ClusterSettings,
     of_model: ModelSettings,
     fitted: Recommender | None,
     previous: Clustering | None,
     progress: bool,
 ) -> Clustering:
-    nodes = named(subject.history, subject.members)
+    nodes = named(cluster_input.history, cluster_input.members)
     before, next_id = _previous_ids(nodes, previous), previous.next_id if previous else 0
-    found = _find(subject, settings, of_model, fitted, before, progress)
+    found = _find(cluster_input, settings, of_model, fitted, before, progress)
     labels, k, shared = found.partition.labels, found.k, before >= 0
 
-    partner_clusters, partner_shares = subject.partner_clusters(labels, k)
-    homes = np.where(subject.is_member, subject.by_node(labels), partner_clusters)
+    partner_clusters, partner_shares = cluster_input.partner_clusters(labels, k)
+    homes = np.where(cluster_input.is_member, cluster_input.by_node(labels), partner_clusters)
     ids = inherited_ids(labels[shared], before[shared], k, next_id)
-    traffic = counts(homes[subject.log.source], homes[subject.log.target], (k, k))
+    traffic = counts(homes[cluster_input.log.source], homes[cluster_input.log.target], (k, k))
     metrics = {"clusters": k, **graph_measures(traffic)}
     if shared.any():
         metrics["churn"] = float((ids[labels] != before)[shared].mean())
     retrain = (
-        model_class(settings.cluster_model).made_for_clusters and len(subject.log) <= MOST_EVENTS_RETRAINED
+        model_class(settings.cluster_model).made_for_clusters
+        and len(cluster_input.log) <= MOST_EVENTS_RETRAINED
     )
     if settings.cluster_reruns:
-        metrics["stability"] = _stability(subject, settings, of_model, found, retrain)
+        metrics["stability"] = _stability(cluster_input, settings, of_model, found, retrain)
     if settings.labels:
         truth = read_labels(settings.labels, nodes)
         metrics |= label_measures(truth[truth != UNLABELLED], labels[truth != UNLABELLED])
 
     rng = np.random.default_rng(of_model.seed)
-    history = timeline(subject.log, homes, rng)
+    history = timeline(cluster_input.log, homes, rng)
     # Groups that are gone count down from -1, so that they never take the id of a cluster.
     group_ids = np.concatenate([ids, -1 - np.arange(history.groups.max() + 1 - k, dtype=np.int32)])
-    report = Summary(subject, found.points, found.partition, homes).describe(group_ids, history, rng)
-    known = subject.history.known(len(subject.log))
+    report = Summary(cluster_input, found.points, found.partition, homes).describe(group_ids, history, rng)
+    known = cluster_input.history.known(len(cluster_input.log))
     vectors = pa.FixedSizeListArray.from_arrays(found.embeddings.ravel(), found.embeddings.shape[1])
     sides = sorted(pc.unique(nodes["side"]).to_pylist())
     about = {
@@ -146,9 +147,9 @@ def _clustering(
     return Clustering(
         assignments=_assignments(nodes, ids[labels], found.partition.confidence),
         embeddings=nodes.append_column("embedding", vectors),
-        memberships=_memberships(subject, nodes, history, group_ids, report["timeline"]["starts"]),
+        memberships=_memberships(cluster_input, nodes, history, group_ids, report["timeline"]["starts"]),
         partners=_assignments(
-            named(subject.history, known), ids[partner_clusters[known]], partner_shares[known]
+            named(cluster_input.history, known), ids[partner_clusters[known]], partner_shares[known]
         ),
         metrics=metrics,
         sides=sides,
@@ -168,7 +169,7 @@ class _Found:
 
 
 def _find(
-    subject: Subject,
+    cluster_input: ClusterInput,
     settings: ClusterSettings,
     of_model: ModelSettings,
     fitted: Recommender | None = None,
@@ -176,10 +177,10 @@ def _find(
     progress: bool = False,
 ) -> _Found:
     embeddings = embeddings_of(
-        subject, fitted or trained(subject, settings.cluster_model, of_model, progress)
+        cluster_input, fitted or trained(cluster_input, settings.cluster_model, of_model, progress)
     )
     points, rng = points_of(embeddings, settings.cluster_model), np.random.default_rng(of_model.seed)
-    weights = node_weights(subject.log.ends, len(subject.history.nodes))[subject.members]
+    weights = node_weights(cluster_input.log.ends, len(cluster_input.history.nodes))[cluster_input.members]
     previous_k = None if before is None else len(np.unique(before[before >= 0]))
     k, silhouettes = (
         (settings.clusters, {}) if settings.clusters else choose_k(points, weights, rng, previous_k)
@@ -190,14 +191,18 @@ def _find(
 
 
 def _stability(
-    subject: Subject, settings: ClusterSettings, of_model: ModelSettings, found: _Found, retrain: bool
+    cluster_input: ClusterInput,
+    settings: ClusterSettings,
+    of_model: ModelSettings,
+    found: _Found,
+    retrain: bool,
 ) -> float:
     """The mean adjusted Rand index between the clusters and as many found with other seeds."""
     same_k, agreements = settings.model_copy(update={"clusters": found.k}), []
     for rerun in range(1, 1 + settings.cluster_reruns):
         seed = (of_model.seed + rerun) % 2**32
         if retrain:
-            other = _find(subject, same_k, of_model.model_copy(update={"seed": seed})).partition
+            other = _find(cluster_input, same_k, of_model.model_copy(update={"seed": seed})).partition
         else:
             other = partition(found.points, found.weights, found.k, np.random.default_rng(seed))
         agreements.append(adjusted_rand_score(found.partition.labels, other.labels))
@@ -217,13 +222,13 @@ def _assignments(nodes: pa.Table, clusters: np.ndarray, confidence: np.ndarray) 
 
 
 def _memberships(
-    subject: Subject, nodes: pa.Table, history: Timeline, ids: np.ndarray, starts: list[Any]
+    cluster_input: ClusterInput, nodes: pa.Table, history: Timeline, ids: np.ndarray, starts: list[Any]
 ) -> pa.Table:
     """A row for each node's first period, and one for each change since."""
-    groups = history.groups[:, subject.members].T
+    groups = history.groups[:, cluster_input.members].T
     rows, periods = np.nonzero(np.diff(groups, prepend=-1))
     since = pa.array(starts)
-    if subject.dataset.schema.clock.calendar:
+    if cluster_input.dataset.schema.clock.calendar:
         since = since.cast(pa.timestamp("us", "UTC"))
     columns = {
         "cluster": ids[groups[rows, periods]],

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from ..graph.encoding import feature_matrix
 from ..kmeans import sample_rows
+from .input import ClusterInput, named, row_numbers
 from .layout import flat_map
 from .measures import counts, tally
 from .partition import ROWS_AT_ONCE, Partition, cluster_means
-from .subject import Subject, named, row_numbers
 from .timeline import Timeline
 
 MOST_SHOWN = 30  # clusters; the smaller ones are summed up as one
@@ -27,27 +27,31 @@ OTHERS, NEWCOMERS = "others", "newcomers"
 class Summary:
     """A node appears only as a dictionary with `node`, `side` and `name` in a list, where erasure finds it."""
 
-    def __init__(self, subject: Subject, points: np.ndarray, found: Partition, homes: np.ndarray) -> None:
+    def __init__(
+        self, cluster_input: ClusterInput, points: np.ndarray, found: Partition, homes: np.ndarray
+    ) -> None:
         """`homes` gives every node a cluster: its own or, on a side that is not clustered, its partners'."""
-        self.subject, self.points, self.found, self.homes = subject, points, found, homes
+        self.cluster_input, self.points, self.found, self.homes = cluster_input, points, found, homes
         self.k = int(found.labels.max()) + 1
         self.shown = min(self.k, MOST_SHOWN)
         self.centres = cluster_means(points, found.labels, self.k)
-        self.clock = subject.dataset.schema.clock
+        self.clock = cluster_input.dataset.schema.clock
         # Who acts in an event, for the profiles: both ends count where they are alike, and else the clustered one.
-        log, schema = subject.log, subject.dataset.schema
-        self.roles = [0, 1] if schema.undirected else [int(schema.bipartite and subject.side == "target")]
+        log, schema = cluster_input.log, cluster_input.dataset.schema
+        self.roles = (
+            [0, 1] if schema.undirected else [int(schema.bipartite and cluster_input.side == "target")]
+        )
         self.actors = homes[log.ends[:, self.roles]]
 
     def describe(self, ids: np.ndarray, history: Timeline, rng: np.random.Generator) -> dict[str, Any]:
         """`ids` are those of the timeline's groups."""
-        log, keys = self.subject.log, [*ids[: self.shown].tolist(), OTHERS]
+        log, keys = self.cluster_input.log, [*ids[: self.shown].tolist(), OTHERS]
         rows = np.minimum(self.homes[log.ends], self.shown)
         size = self.shown + (self.k > self.shown)
         bins, starts = self._activity_bins()
         actors = np.minimum(self.actors, self.shown).ravel()
         return {
-            "graph": self.subject.dataset.schema.graph,
+            "graph": self.cluster_input.dataset.schema.graph,
             "events": len(log),
             "first": self.clock.written(log.time[0]),
             "last": self.clock.written(log.time[-1]),
@@ -64,7 +68,7 @@ class Summary:
         }
 
     def _activity_bins(self) -> tuple[np.ndarray, list[Any]]:
-        time = self.subject.log.time
+        time = self.cluster_input.log.time
         count = min(ACTIVITY_BINS, int(np.count_nonzero(np.diff(time))) + 1)
         width = (int(time[-1]) - int(time[0])) // count + 1
         return (time - time[0]) // width, [
@@ -72,7 +76,7 @@ class Summary:
         ]
 
     def _profiles(self) -> list[dict[str, Any]]:
-        labels, members = self.found.labels, self.subject.members
+        labels, members = self.found.labels, self.cluster_input.members
         favourites, features = self._favourites(), self._features()
         profiles = []
         for cluster in range(self.shown):
@@ -93,7 +97,7 @@ class Summary:
 
     def _favourites(self) -> list[list[dict[str, Any]]]:
         """The partners that a cluster picks both often and more often than others do: by share × ln lift."""
-        partners = self.subject.log.ends[:, [1 - role for role in self.roles]].ravel()
+        partners = self.cluster_input.log.ends[:, [1 - role for role in self.roles]].ravel()
         picks = tally(self.actors.ravel(), partners, (self.k, len(self.homes)))
         overall, favourites = np.bincount(partners) / len(partners), []
         for start, stop in pairwise(picks.indptr[: self.shown + 1]):
@@ -119,15 +123,15 @@ class Summary:
 
     def _feature_columns(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Names, values as the user gave them, and the clusters [values, 1 or 2] that each value counts for."""
-        listed, schema = self.subject.node_table, self.subject.dataset.schema
+        listed, schema = self.cluster_input.node_table, self.cluster_input.dataset.schema
         if schema.feature_names:
-            unscaled = feature_matrix(self.subject.read_events().table)
+            unscaled = feature_matrix(self.cluster_input.read_events().table)
             for name, values in zip(schema.feature_names, unscaled.T, strict=True):
                 yield name, values, self.actors
         for code, kind in enumerate(schema.kinds, 1):
-            yield f"share of {kind}", self.subject.log.kind == code, self.actors
+            yield f"share of {kind}", self.cluster_input.log.kind == code, self.actors
         if listed is not None and "features" in listed.column_names:
-            members = named(self.subject.history, self.subject.members)
+            members = named(self.cluster_input.history, self.cluster_input.members)
             rows = row_numbers(members, listed)
             clusters = self.found.labels[rows >= 0, None]
             for number, values in enumerate(feature_matrix(listed)[rows[rows >= 0]].T, 1):
@@ -143,11 +147,11 @@ class Summary:
         rows = np.concatenate(samples)
         centres = cluster_means(self.points, labels, len(samples))
         x, y = flat_map(self.points[rows], labels[rows], centres).round(4).T
-        entries = iter(self._entries(self.subject.members[rows], x=x, y=y))
+        entries = iter(self._entries(self.cluster_input.members[rows], x=x, y=y))
         return [[next(entries) for _ in sample] for sample in samples]
 
     def _timeline(self, ids: np.ndarray, history: Timeline) -> dict[str, Any]:
-        log, members = self.subject.log, self.subject.members
+        log, members = self.cluster_input.log, self.cluster_input.members
         groups, moved = history.groups[:, members], history.moved[:, members]
         drawn = [*range(self.shown), *range(self.k, min(len(ids), self.k + MOST_SHOWN))]
         keys = [*ids[drawn].tolist(), OTHERS, NEWCOMERS]
@@ -178,7 +182,7 @@ class Summary:
         }
 
     def _entries(self, nodes: np.ndarray, **columns: np.ndarray) -> list[dict[str, Any]]:
-        table, listed = named(self.subject.history, nodes), self.subject.node_table
+        table, listed = named(self.cluster_input.history, nodes), self.cluster_input.node_table
         names = table["node"]
         if listed is not None and "name" in listed.column_names:
             listed = listed.select(["node", "side", "name"]).filter(pc.is_in(listed["node"], names))

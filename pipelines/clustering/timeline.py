@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..graph import EventLog
-from .measures import counts, leaders, tally
+from .measures import counts, row_maxima, tally
 
 MOST_PERIODS = 8
 EVENTS_PER_NODE = 2  # in a period, on average, where the log has enough for two periods
@@ -135,7 +135,7 @@ class _WalkBack:
 
     def _move(self, pairs: np.ndarray) -> np.ndarray:
         labels, ends, partners = self.labels, pairs.ravel(), self.labels[pairs[:, ::-1].ravel()]
-        best, votes = leaders(tally(ends, partners, (len(labels), self.count)))
+        best, votes = row_maxima(tally(ends, partners, (len(labels), self.count)))
         own = np.bincount(ends[partners == labels[ends]], minlength=len(labels))
         moved = self.at_home & (votes >= FEWEST_VOTES) & (votes > 2 * own + 1)
         labels[moved] = best[moved]

@@ -9,8 +9,10 @@ import numpy as np
 
 from ..clock import Clock
 from ..errors import InputError
-from ..ranking import Eligibility, Policy, Scorer
-from ..ranking.lists import retrieves
+from ..events import Events
+from ..recommending import Eligibility, Policy, Recommender, Scorer
+from ..recommending.intake import selected
+from ..recommending.lists import retrieves
 from .baselines import baselines
 from .horizon import cut_offs, judge_horizon
 from .next_event import judge_next_event
@@ -18,7 +20,7 @@ from .retrieval import judge_retrieval
 from .scores import MODEL, Judgement
 
 if TYPE_CHECKING:
-    from ..models.base import Model
+    from ..training.model import Model
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +62,22 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return f"Evaluation(metrics={self.metrics}, baselines={self.baselines})"
+
+
+def evaluate(model: Recommender, events: Events, sample: int | None = None) -> Evaluation:
+    """Judge a copy of the model, and the baselines, on later events; `sample` is how many of them to rank."""
+    if sample is not None and sample < 1:
+        raise InputError(f"sample={sample} is not allowed. Judge at least one event.")
+    events = selected(events, model.model.settings.where, model.model.settings.goal)
+    if len(events) and events.table["time"][0].as_py() < model.newest:
+        raise InputError(
+            "Some of these events are older than the newest the model has observed, so it may have seen them. "
+            "Evaluate on later events only; Events.split divides a log at a time."
+        )
+    judged = model.copy()
+    start = len(judged.model.history)
+    judged.observe(events)
+    return evaluate_from(judged.model, judged.eligibility, start, sample)
 
 
 def evaluate_from(

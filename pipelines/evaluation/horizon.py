@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ranking import Policy, Scorer, top_k
-from .metrics import ndcg
-from .scores import NEW_PAIRS, NEW_SOURCES, REPEATED_PAIRS, Judgement, Scores, sample, sample_size
+from ..graph.arrays import sample
+from ..metrics import ndcg
+from ..recommending import Policy, Scorer, top_k
+from .scores import NEW_PAIRS, NEW_SOURCES, REPEATED_PAIRS, Judgement, Scores, sample_size
 
 CUT_OFFS = 8
 K = 10

@@ -6,12 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from ..graph import NegativeSampler
-from ..graph.arrays import places
+from ..graph.arrays import places, sample
 from ..graph.negatives import historical_pairs
-from ..ranking import Policy, Scorer
-from ..ranking.lists import SCORES_AT_ONCE
-from .metrics import area_under_curve, average_precision, mean_rank
-from .scores import NEW_PAIRS, NEW_SOURCES, REPEATED_PAIRS, Judgement, Scores, sample, sample_size
+from ..metrics import area_under_curve, average_precision, mean_rank
+from ..recommending import Policy, Scorer
+from ..recommending.lists import SCORES_AT_ONCE
+from .scores import NEW_PAIRS, NEW_SOURCES, REPEATED_PAIRS, Judgement, Scores, sample_size
 
 
 def judge_next_event(
@@ -62,13 +62,13 @@ def rank_true_targets(
         sources, source_rows = np.unique(log.slot_nodes[slots[first:stop]], return_inverse=True)
         scores = {name: scorer.score_all(sources, targets, time) for name, scorer in scorers.items()}
         for query, row in enumerate(source_rows, first):
-            rivals = np.ones(len(targets), bool)
-            rivals[places(targets, policy.barred(sources[row], position))] = False
-            rivals[places(targets, _true_targets(policy, sources[row], position, after))] = False
+            negatives = np.ones(len(targets), bool)
+            negatives[places(targets, policy.barred(sources[row], position))] = False
+            negatives[places(targets, _true_targets(policy, sources[row], position, after))] = False
             for truth in places(targets, log.slot_nodes[slots[query : query + 1] ^ 1]):
                 for name, rows in scores.items():
                     if rows[row, truth] > -np.inf:
-                        ranks[name][query] = mean_rank(rows[row, truth], rows[row, rivals])
+                        ranks[name][query] = mean_rank(rows[row, truth], rows[row, negatives])
     return ranks
 
 

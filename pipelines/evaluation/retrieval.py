@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..graph.arrays import places
-from ..ranking import Policy
+from ..recommending import Policy
 from .next_event import rank_true_targets
 
 if TYPE_CHECKING:
-    from ..models.base import Model
+    from ..training.model import Model
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..clock import Clock
-from .metrics import interval
+from ..metrics import interval
 
 MODEL = "model"
 GROUPS = REPEATED_PAIRS, NEW_PAIRS, NEW_SOURCES = "repeated_pairs", "new_pairs", "new_sources"
@@ -52,8 +52,8 @@ class Judgement:
 
     def summary(self, clock: Clock) -> dict[str, Any]:
         rows = {name: own[self.headline] for name, own in self.scores.values.items()}
-        rival = max((name for name in rows if name != MODEL), key=lambda name: rows[name].mean())
-        lead = rows[MODEL] - rows[rival]
+        baseline = max((name for name in rows if name != MODEL), key=lambda name: rows[name].mean())
+        lead = rows[MODEL] - rows[baseline]
         return self.facts | {
             "headline": self.headline,
             "rows": len(self.scores),
@@ -61,7 +61,7 @@ class Judgement:
             "metrics": self.metrics(),
             "intervals": {name: interval(values, self.scores.source) for name, values in rows.items()},
             "lead": {
-                "over": rival,
+                "over": baseline,
                 "mean": float(lead.mean()),
                 "interval": interval(lead, self.scores.source),
             },
@@ -81,10 +81,6 @@ class Judgement:
         time = self.scores.time
         period = np.searchsorted(time, time) * PERIODS // len(time)
         return [self.scores[period == number] for number in np.unique(period)]
-
-
-def sample(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
 
 
 def sample_size(wanted: int | None, targets: int) -> int:

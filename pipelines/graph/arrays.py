@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def with_room(array: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
+def grow(array: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
     """`array` itself if it has `rows` rows, or else a longer copy with room to spare."""
     if len(array) >= rows:
         return array
@@ -36,3 +36,7 @@ def distinct(values: np.ndarray) -> np.ndarray:
     """Ascending. `np.unique` would use a hash set, which takes many times the time and memory on millions."""
     ordered = np.sort(values, None)
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
+
+
+def sample(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))

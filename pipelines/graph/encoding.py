@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import with_room
+from .arrays import grow
 from .log import EventLog
 from .schema import Schema
 from .vocabulary import SOURCE, TARGET, UNKNOWN, Vocabulary
@@ -50,6 +50,6 @@ def add_node_features(
         return features
     named = zip(table["node"].to_pylist(), table["side"].to_pylist(), strict=True)
     rows = np.array([nodes.add(name, TARGET if side == "target" else SOURCE) for name, side in named], int)
-    features = with_room(features, len(nodes))
+    features = grow(features, len(nodes))
     features[rows[rows >= first_new]] = schema.node_scaler(feature_matrix(table)[rows >= first_new])
     return features

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from safetensors.numpy import load_file, save_file
 
-from .arrays import with_room
+from .arrays import grow
 from .log import EventLog
 from .neighbours import NeighbourIndex
 from .vocabulary import TARGET, Vocabulary
@@ -23,7 +23,7 @@ class History:
         self.nodes = nodes
         self.node_features = node_features  # scaled; zero, the mean, for a node that has none
         log = EventLog(**{name: np.require(column, None, ["C", "W"]) for name, column in vars(log).items()})
-        self.log = self._room = log  # not copied: it has no room to spare, so `append` never writes to it
+        self.log = self._buffer = log  # not copied: it has no room to spare, so `append` never writes to it
         self._first_slot = np.empty(0, np.int64)
         self._index = NeighbourIndex()
         self._take_in(0)
@@ -41,16 +41,16 @@ class History:
     def append(self, events: EventLog) -> None:
         """Add events no earlier than the newest, among nodes already in the vocabulary."""
         start, stop = len(self), len(self) + len(events)
-        self._room = EventLog(**{name: with_room(column, stop) for name, column in vars(self._room).items()})
-        for name, column in vars(self._room).items():
+        self._buffer = EventLog(**{name: grow(column, stop) for name, column in vars(self._buffer).items()})
+        for name, column in vars(self._buffer).items():
             column[start:stop] = getattr(events, name)
-        self.log = self._room[:stop]
+        self.log = self._buffer[:stop]
         self._take_in(start)
 
     def _take_in(self, start: int) -> None:
         stop = len(self)
-        self.node_features = with_room(self.node_features, len(self.nodes))
-        self._first_slot = with_room(self._first_slot, len(self.nodes), NEVER)
+        self.node_features = grow(self.node_features, len(self.nodes))
+        self._first_slot = grow(self._first_slot, len(self.nodes), NEVER)
         np.minimum.at(self._first_slot, self.log[start:].slot_nodes, np.arange(2 * start, 2 * stop))
         self._index.reserve(2 * stop, len(self.nodes))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from .arrays import with_room
+from .arrays import grow
 
 NO_SLOT = -1
 ABREAST = 16
@@ -22,9 +22,9 @@ class NeighbourIndex:
         self._cursor = 0
 
     def reserve(self, slots: int, nodes: int) -> None:
-        self._earlier = with_room(self._earlier, slots)
-        self._newest = with_room(self._newest, nodes, NO_SLOT)
-        self._degree = with_room(self._degree, nodes)
+        self._earlier = grow(self._earlier, slots)
+        self._newest = grow(self._newest, nodes, NO_SLOT)
+        self._degree = grow(self._degree, nodes)
 
     def latest(
         self, slot_nodes: np.ndarray, nodes: np.ndarray, positions: np.ndarray, count: int

@@ -52,7 +52,7 @@ class Periods:
         return (days if self.unit == "days" else (days + 3) // 7) // self.length  # day 0 was a Thursday
 
 
-class Timeline:
+class PeriodIndex:
     """Where each snapshot starts in a log that grows."""
 
     def __init__(self, periods: Periods) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .arrays import with_room
+from .arrays import grow
 
 UNKNOWN = 0  # the number of every id never seen, and of padding; it has no events
 SOURCE, TARGET = 0, 1
@@ -54,7 +54,7 @@ class Vocabulary:
         node = self._numbers[self.side(role)].setdefault(name, self._size)
         if node == self._size:
             self._size += 1
-            self._ids, self._sides = with_room(self._ids, self._size), with_room(self._sides, self._size)
+            self._ids, self._sides = grow(self._ids, self._size), grow(self._sides, self._size)
             self._ids[node], self._sides[node] = name, self.side(role)
         return node
 

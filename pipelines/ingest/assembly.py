@@ -11,7 +11,7 @@ from .cells import feature_matrix
 from .ids import tidy_ids
 from .mapping import Mapping
 from .names import ROLES, loose
-from .parts import Part, Shelf
+from .parts import Part, PartStore
 
 # A field's metadata: what the log calls the column, and the log's decimal mark.
 WRITTEN, MARK = b"written", b"decimal"
@@ -20,22 +20,26 @@ ROWS_AT_ONCE = 250_000
 
 
 def assemble_in_pieces(
-    parts: Sequence[Part], nodes: Part | None, mapping: Mapping, shelf: Shelf
+    parts: Sequence[Part], nodes: Part | None, mapping: Mapping, part_store: PartStore
 ) -> Iterator[Events]:
     """A few parts at a time, all with the same columns. Only the first piece has the node table."""
     pieces = np.cumsum([0, *(part.rows for part in parts[:-1])]) // ROWS_AT_ONCE
     for piece in np.unique(pieces):
         some = [parts[number] for number in np.flatnonzero(pieces == piece).tolist()]
-        yield assemble(parts, None if piece else nodes, mapping, shelf, some)
+        yield assemble(parts, None if piece else nodes, mapping, part_store, some)
 
 
 def assemble(
-    parts: Sequence[Part], nodes: Part | None, mapping: Mapping, shelf: Shelf, only: Sequence[Part] = ()
+    parts: Sequence[Part],
+    nodes: Part | None,
+    mapping: Mapping,
+    part_store: PartStore,
+    only: Sequence[Part] = (),
 ) -> Events:
     settings = mapping.settings
     assert settings.graph is not None
     own = own_columns(parts, mapping)
-    table = pa.concat_tables(_with_columns(part, own, mapping, shelf) for part in only or parts)
+    table = pa.concat_tables(_with_columns(part, own, mapping, part_store) for part in only or parts)
     ticks = np.asarray(table["time"])
     if (ticks[1:] < ticks[:-1]).any():
         table = table.take(np.argsort(ticks, kind="stable"))
@@ -47,7 +51,7 @@ def assemble(
     ]
     table = pa.table(table.columns, schema=pa.schema(fields))
     return Events(
-        table, settings.graph, mapping.clock, mapping.feature_names, shelf.read(nodes) if nodes else None
+        table, settings.graph, mapping.clock, mapping.feature_names, part_store.read(nodes) if nodes else None
     )
 
 
@@ -67,8 +71,8 @@ def own_columns(parts: Sequence[Part], mapping: Mapping, vectors: bool = False) 
     return own
 
 
-def _with_columns(part: Part, own: dict[str, str], mapping: Mapping, shelf: Shelf) -> pa.Table:
-    table = shelf.read(part)
+def _with_columns(part: Part, own: dict[str, str], mapping: Mapping, part_store: PartStore) -> pa.Table:
+    table = part_store.read(part)
 
     def column(written: object) -> pa.Array:
         stored = part.stored_name(written)

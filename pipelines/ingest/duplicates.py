@@ -11,7 +11,7 @@ import numpy as np
 
 from ..duck import connect, name, parquet_files
 from .names import loose
-from .parts import OWN, Part, Shelf
+from .parts import OWN, Part, PartStore
 
 Key = Callable[[Part], str]  # SQL for what, beside source, target and time, makes rows equal
 
@@ -35,21 +35,23 @@ _SUPERSEDED = """
 """
 
 
-def new_events(parts: Sequence[Part], stored: Sequence[Part], shelf: Shelf, event_id: object) -> list[Part]:
+def new_events(
+    parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore, event_id: object
+) -> list[Part]:
     """`parts` without the events that `stored`, or an earlier file among them, has already."""
     if not event_id:
-        return _new_rows(parts, stored, shelf, _content_key)
+        return _new_rows(parts, stored, part_store, _content_key)
     every = [*stored, *parts]
-    repeats = _matches(_BY_ID, every, _origins(stored, parts), shelf, _id_key(event_id)) if parts else {}
-    return _without(repeats, every, shelf, range(len(stored), len(every)))
+    repeats = _matches(_BY_ID, every, _origins(stored, parts), part_store, _id_key(event_id)) if parts else {}
+    return _without(repeats, every, part_store, range(len(stored), len(every)))
 
 
-def new_rejects(parts: Sequence[Part], stored: Sequence[Part], shelf: Shelf) -> list[Part]:
-    return _new_rows(parts, stored, shelf, lambda _: lambda _: 'reason || chr(31) || "row"')
+def new_rejects(parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore) -> list[Part]:
+    return _new_rows(parts, stored, part_store, lambda _: lambda _: 'reason || chr(31) || "row"')
 
 
 def not_superseded(
-    stored: Sequence[Part], parts: Sequence[Part], shelf: Shelf, event_id: object
+    stored: Sequence[Part], parts: Sequence[Part], part_store: PartStore, event_id: object
 ) -> list[Part]:
     """`stored` without the time range of each correcting file, and without the event ids they bring."""
     ranges: dict[tuple[int, str], tuple[int, int]] = {}
@@ -61,18 +63,18 @@ def not_superseded(
         crossing = [
             (first, last) for first, last in ranges.values() if first <= part.last and part.first <= last
         ]
-        ticks = np.asarray(shelf.read(part, ["time"])["time"]) if crossing else np.zeros(0)
-        kept += shelf.keeping(
+        ticks = np.asarray(part_store.read(part, ["time"])["time"]) if crossing else np.zeros(0)
+        kept += part_store.keeping(
             part, np.all([(ticks < first) | (ticks > last) for first, last in crossing], axis=0)
         )
     if not (event_id and kept and parts):
         return kept
-    gone = _matches(_SUPERSEDED, [*kept, *parts], _origins(kept, parts), shelf, _id_key(event_id))
-    return _without(gone, kept, shelf, range(len(kept)))
+    gone = _matches(_SUPERSEDED, [*kept, *parts], _origins(kept, parts), part_store, _id_key(event_id))
+    return _without(gone, kept, part_store, range(len(kept)))
 
 
 def _new_rows(
-    parts: Sequence[Part], stored: Sequence[Part], shelf: Shelf, key_for: Callable[[list[Part]], Key]
+    parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore, key_for: Callable[[list[Part]], Key]
 ) -> list[Part]:
     """Only parts whose times overlap another file's are opened, so a new day never reads the year."""
     every, origins = [*stored, *parts], _origins(stored, parts)
@@ -91,9 +93,9 @@ def _new_rows(
     numbers = np.flatnonzero(involved).tolist()
     compared = [every[number] for number in numbers]
     query = _BY_CONTENT.format(rows="{rows}", first=min(starts), last=max(ends))
-    found = _matches(query, compared, origins[involved], shelf, key_for(compared))
+    found = _matches(query, compared, origins[involved], part_store, key_for(compared))
     repeats = {numbers[number]: rows for number, rows in found.items()}
-    return _without(repeats, every, shelf, range(len(stored), len(every)))
+    return _without(repeats, every, part_store, range(len(stored), len(every)))
 
 
 def _origins(stored: Sequence[Part], parts: Sequence[Part]) -> np.ndarray:
@@ -104,7 +106,7 @@ def _origins(stored: Sequence[Part], parts: Sequence[Part]) -> np.ndarray:
 
 
 def _matches(
-    query: str, parts: list[Part], origins: np.ndarray, shelf: Shelf, key: Key
+    query: str, parts: list[Part], origins: np.ndarray, part_store: PartStore, key: Key
 ) -> dict[int, np.ndarray]:
     """The rows that `query` picks from each part."""
     alike = defaultdict(list)
@@ -113,10 +115,10 @@ def _matches(
     rows = " UNION ALL ".join(
         f"""SELECT source, target, time, {key(parts[numbers[0]])} AS key, file_row_number AS row,
                    {numbers}[file_index::INT + 1] AS part, {origins[numbers].tolist()}[file_index::INT + 1] AS origin
-            FROM {parquet_files(shelf.path(parts[number].name) for number in numbers)}"""
+            FROM {parquet_files(part_store.path(parts[number].name) for number in numbers)}"""
         for numbers in alike.values()
     )
-    with connect(spill=shelf.folders[0]) as connection:
+    with connect(spill=part_store.folders[0]) as connection:
         found = connection.sql(
             f"SELECT part, list(row) AS rows FROM ({query.replace('{rows}', rows)}) GROUP BY part"
         )
@@ -124,12 +126,14 @@ def _matches(
     return {part.as_py(): np.asarray(rows.values) for part, rows in zip(*table.columns, strict=True)}
 
 
-def _without(rows: dict[int, np.ndarray], parts: Sequence[Part], shelf: Shelf, wanted: range) -> list[Part]:
+def _without(
+    rows: dict[int, np.ndarray], parts: Sequence[Part], part_store: PartStore, wanted: range
+) -> list[Part]:
     kept = []
     for number in wanted:
         stays = np.ones(parts[number].rows if number in rows else 0, bool)
         stays[rows.get(number, [])] = False
-        kept += shelf.keeping(parts[number], stays)
+        kept += part_store.keeping(parts[number], stays)
     return kept
 
 

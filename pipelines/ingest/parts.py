@@ -46,7 +46,7 @@ class Part(BaseModel):
         return self.model_copy(update={"ingest": ingest})
 
 
-class Shelf:
+class PartStore:
     """Finds files by name in any of its folders, and writes new ones to the first."""
 
     def __init__(self, *folders: Path) -> None:

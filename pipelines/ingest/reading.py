@@ -11,7 +11,7 @@ from ..events import Events
 from .assembly import assemble
 from .conditions import select
 from .duplicates import new_events
-from .parts import Shelf, count_reasons
+from .parts import PartStore, count_reasons
 from .rejects import SET_ASIDE
 from .settings import LogSettings
 from .staging import Staged, Stored, stage
@@ -27,9 +27,9 @@ def read_events(
 
     Inferred choices and rows set aside go to the `tidegraph` logger as information, bad rows as a warning.
     """
-    with checked(log, LogSettings.parse(log_settings)) as (staged, shelf):
-        parts = new_events(staged.parts, (), shelf, staged.mapping.settings.event_id)
-        events = assemble(parts, staged.nodes, staged.mapping, shelf)
+    with checked(log, LogSettings.parse(log_settings)) as (staged, part_store):
+        parts = new_events(staged.parts, (), part_store, staged.mapping.settings.event_id)
+        events = assemble(parts, staged.nodes, staged.mapping, part_store)
     for note in staged.notes:
         logger.info(note)
     for reason, count in count_reasons(staged.rejects).items():
@@ -40,7 +40,9 @@ def read_events(
 
 
 @contextmanager
-def checked(log: Any, settings: LogSettings, stored: Stored | None = None) -> Iterator[tuple[Staged, Shelf]]:
+def checked(
+    log: Any, settings: LogSettings, stored: Stored | None = None
+) -> Iterator[tuple[Staged, PartStore]]:
     with tempfile.TemporaryDirectory(prefix="tidegraph-") as scratch:
-        shelf = Shelf(Path(scratch))
-        yield validate(stage(log, settings, shelf, stored), shelf), shelf
+        part_store = PartStore(Path(scratch))
+        yield validate(stage(log, settings, part_store, stored), part_store), part_store

@@ -18,7 +18,7 @@ from .evidence import Evidence
 from .formats import Batch, Pending, is_database, read_source
 from .mapping import Mapping
 from .nodes import read_nodes
-from .parts import Part, Shelf
+from .parts import Part, PartStore
 from .settings import LogSettings, option
 from .sources import File, Source, list_sources, readable
 from .threads import in_threads
@@ -29,15 +29,15 @@ _TRIAL_ROWS = 2000
 _READ_WITH = {"anonymous", "keep_outliers", "decimal", "separator", "header", "sheet"}
 
 
-class Log(BaseModel):
+class StagedFile(BaseModel):
     name: str
     stamp: str | None  # of its content and of how it is read
 
 
 class Staged(BaseModel):
     mapping: Mapping
-    logs: list[Log] = []  # those read; a part's `position` points here
-    skipped: list[Log] = []
+    logs: list[StagedFile] = []  # those read; a part's `position` points here
+    skipped: list[StagedFile] = []
     parts: list[Part] = []
     rejects: list[Part] = []
     nodes: Part | None = None
@@ -54,7 +54,7 @@ class Stored:
     stamps: Container[str]  # of the files to skip
 
 
-def stage(logs: Any, settings: LogSettings, shelf: Shelf, stored: Stored | None = None) -> Staged:
+def stage(logs: Any, settings: LogSettings, part_store: PartStore, stored: Stored | None = None) -> Staged:
     remembered = stored.mapping if stored else None
     mapping = (remembered or Mapping()).given(settings)
     sources, skipped = [], []
@@ -65,7 +65,7 @@ def stage(logs: Any, settings: LogSettings, shelf: Shelf, stored: Stored | None 
         else:
             sources.append(source)
     if sources:
-        staged = _stage_sources(sources, mapping, settings, shelf, is_whole_log=stored is not None)
+        staged = _stage_sources(sources, mapping, settings, part_store, is_whole_log=stored is not None)
         staged.cut_short = _cut_short(stored.parts if stored else (), sources, settings.encoding)
     elif remembered:
         roles = {name: getattr(remembered.settings, name) for name in remembered.aliases}
@@ -73,16 +73,18 @@ def stage(logs: Any, settings: LogSettings, shelf: Shelf, stored: Stored | None 
     else:
         raise InputError("There is no log to read. Name a file, a folder, a glob or a URL.")
     if settings.nodes is not None:
-        staged.nodes = shelf.write(read_nodes(staged.mapping), Part())
+        staged.nodes = part_store.write(read_nodes(staged.mapping), Part())
     staged.mapping, staged.skipped = staged.mapping.having(nodes=None), skipped
     return staged
 
 
-def _log(source: Source, mapping: Mapping) -> Log:
+def _log(source: Source, mapping: Mapping) -> StagedFile:
     if source.stamp is None or is_database(source):
-        return Log(name=source.name, stamp=None)
+        return StagedFile(name=source.name, stamp=None)
     described = f"{source.name}\n{source.stamp}\n{mapping.settings.model_dump_json(include=_READ_WITH)}"
-    return Log(name=source.name, stamp=hashlib.sha256(described.encode(errors="replace")).hexdigest()[:32])
+    return StagedFile(
+        name=source.name, stamp=hashlib.sha256(described.encode(errors="replace")).hexdigest()[:32]
+    )
 
 
 def _no_rows(mapping: Mapping) -> Batch:
@@ -92,7 +94,7 @@ def _no_rows(mapping: Mapping) -> Batch:
 
 
 def _stage_sources(
-    sources: list[Source], mapping: Mapping, given: LogSettings, shelf: Shelf, is_whole_log: bool
+    sources: list[Source], mapping: Mapping, given: LogSettings, part_store: PartStore, is_whole_log: bool
 ) -> Staged:
     """Choices that take the whole log are tried on its first rows. Should the rest disagree, read it again."""
     reading = mapping.settings
@@ -107,14 +109,14 @@ def _stage_sources(
                 given,
             )
         )
-    parts, rejects, evidence = _convert_all(work, trial, given, shelf)
+    parts, rejects, evidence = _convert_all(work, trial, given, part_store)
     decided = mapping.decided(evidence)
     if is_whole_log and reading.time_unit is None and decided.settings.time_unit == "steps":
         refuse_possible_excel_dates(evidence, str(decided.settings.time))
     if not trial.reads_like(decided, evidence):
         for part in parts + rejects:
-            shelf.path(part.name).unlink()
-        parts, rejects, _ = _convert_all(_pending(sources, reading), decided, given, shelf)
+            part_store.path(part.name).unlink()
+        parts, rejects, _ = _convert_all(_pending(sources, reading), decided, given, part_store)
     notes += _notes(mapping, decided, evidence, first)
     logs = [_log(source, decided) for source in sources]
     return Staged(mapping=decided, logs=logs, parts=parts, rejects=rejects, notes=notes)
@@ -159,7 +161,7 @@ def _cut_short(stored: Sequence[Part], sources: list[Source], encoding: str) -> 
 
 
 def _convert_all(
-    work: Work, mapping: Mapping, given: LogSettings, shelf: Shelf
+    work: Work, mapping: Mapping, given: LogSettings, part_store: PartStore
 ) -> tuple[list[Part], list[Part], Evidence]:
     def convert_one(position: int, pending: Pending | Batch) -> tuple[list[Part], list[Part], Evidence]:
         batch = _parsed(pending)
@@ -167,8 +169,8 @@ def _convert_all(
             converted = convert(batch, mapping, given)
         origin = Part(file=batch.file, position=position, mark=batch.mark)
         with_end = origin.model_copy(update={"open_line": batch.open_line})
-        events = [shelf.write(converted.events, with_end)] if converted.events.num_rows else []
-        return events, [shelf.write(table, origin) for table in converted.rejected], converted.evidence
+        events = [part_store.write(converted.events, with_end)] if converted.events.num_rows else []
+        return events, [part_store.write(table, origin) for table in converted.rejected], converted.evidence
 
     parts, rejects, evidence = [], [], Evidence()
     for more_parts, more_rejects, more_evidence in in_threads(convert_one, work):

@@ -16,7 +16,7 @@ from . import rejects
 from .cells import all_finite, joined
 from .columns import printable
 from .mapping import Mapping
-from .parts import Part, Shelf, count_reasons, count_rows
+from .parts import Part, PartStore, count_reasons, count_rows
 from .settings import option
 from .staging import Staged
 
@@ -26,20 +26,20 @@ _SAMPLE = 100_000
 _LIMIT = 2**63 - 1
 
 
-def validate(staged: Staged, shelf: Shelf, stored: Sequence[Part] = ()) -> Staged:
+def validate(staged: Staged, part_store: PartStore, stored: Sequence[Part] = ()) -> Staged:
     """`stored` are the parts that these will join."""
     mapping = staged.mapping
-    schema = _schema(mapping, _usual_times(staged.parts, stored, shelf, mapping.clock.calendar))
+    schema = _schema(mapping, _usual_times(staged.parts, stored, part_store, mapping.clock.calendar))
     parts, rejected = [], list(staged.rejects)
     for part in staged.parts:
-        reasons = _failures(schema, _checked_columns(part, shelf, mapping))
+        reasons = _failures(schema, _checked_columns(part, part_store, mapping))
         if reasons:
-            rejected.append(shelf.write(_as_rejects(part, reasons, shelf, mapping), part))
-            parts += shelf.keeping(part, ~np.isin(np.arange(part.rows), list(reasons)))
+            rejected.append(part_store.write(_as_rejects(part, reasons, part_store, mapping), part))
+            parts += part_store.keeping(part, ~np.isin(np.arange(part.rows), list(reasons)))
         else:
             parts.append(part)
     validated = staged.model_copy(update={"parts": parts, "rejects": rejected})
-    _refuse_bad_export(validated, shelf)
+    _refuse_bad_export(validated, part_store)
     return validated.model_copy(update={"notes": staged.notes + _empty_files(validated)})
 
 
@@ -62,10 +62,10 @@ def _schema(mapping: Mapping, usual: tuple[int, int]) -> pandera.DataFrameSchema
     return pandera.DataFrameSchema(columns)
 
 
-def _checked_columns(part: Part, shelf: Shelf, mapping: Mapping) -> pa.Table:
-    table = shelf.read(part, ["time"])
+def _checked_columns(part: Part, part_store: PartStore, mapping: Mapping) -> pa.Table:
+    table = part_store.read(part, ["time"])
     names = mapping.feature_names
-    return table.append_column("features", shelf.features(part, names)) if names else table
+    return table.append_column("features", part_store.features(part, names)) if names else table
 
 
 def _failures(schema: pandera.DataFrameSchema, table: pa.Table) -> dict[int, str]:
@@ -81,14 +81,14 @@ def _failures(schema: pandera.DataFrameSchema, table: pa.Table) -> dict[int, str
 
 
 def _usual_times(
-    parts: Sequence[Part], stored: Sequence[Part], shelf: Shelf, calendar: bool
+    parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore, calendar: bool
 ) -> tuple[int, int]:
     """The ticks that are not far from the stored events or from the middle 90% of the new ones."""
     if not parts:
         return -_LIMIT, _LIMIT
     step = max(1, count_rows(parts) // _SAMPLE)
     sample = np.sort(
-        np.concatenate([np.asarray(shelf.read(part, ["time"])["time"])[::step].copy() for part in parts])
+        np.concatenate([np.asarray(part_store.read(part, ["time"])["time"])[::step].copy() for part in parts])
     )
     tail = max(len(sample) // 20, len(sample) >= 20)
     middle = int(sample[tail]), int(sample[-1 - tail])
@@ -106,16 +106,16 @@ def _usual_times(
     return earliest, min(high + reach, _LIMIT)
 
 
-def _as_rejects(part: Part, reasons: dict[int, str], shelf: Shelf, mapping: Mapping) -> pa.Table:
+def _as_rejects(part: Part, reasons: dict[int, str], part_store: PartStore, mapping: Mapping) -> pa.Table:
     rows = sorted(reasons)
-    table = shelf.read(part).take(rows)
+    table = part_store.read(part).take(rows)
     written = pa.array([str(mapping.clock.written(ticks)) for ticks in table["time"].to_pylist()])
     texts = joined(table.set_column(2, "time", written).drop_columns("line"))
     ids = {"source": table["source"], "target": table["target"]}
     return rejects.rejects_table(part.file, table["line"], [reasons[row] for row in rows], texts, **ids)
 
 
-def _refuse_bad_export(staged: Staged, shelf: Shelf) -> None:
+def _refuse_bad_export(staged: Staged, part_store: PartStore) -> None:
     if not staged.logs:
         return
     usable = {part.position for part in staged.parts}
@@ -124,7 +124,7 @@ def _refuse_bad_export(staged: Staged, shelf: Shelf) -> None:
         culprits = hopeless or staged.rejects
         name = staged.logs[culprits[0].position if culprits else 0].name
         raise InputError(
-            f"There is no usable row in {name}, so nothing was stored.{_causes(culprits, shelf)}"
+            f"There is no usable row in {name}, so nothing was stored.{_causes(culprits, part_store)}"
         )
     bad = sum(map(_bad, staged.rejects))
     read, limit = count_rows(staged.parts) + count_rows(staged.rejects), staged.mapping.settings.max_rejected
@@ -132,7 +132,7 @@ def _refuse_bad_export(staged: Staged, shelf: Shelf) -> None:
         raise InputError(
             f"{bad:,} of {read:,} rows are bad ({bad / read:.1%}), which is more than {limit * 100:g}%, so nothing "
             f"was stored. Mend them, or allow more with {option('max_rejected', 'SHARE')}."
-            f"{_causes([part for part in staged.rejects if _bad(part)], shelf)}"
+            f"{_causes([part for part in staged.rejects if _bad(part)], part_store)}"
         )
 
 
@@ -140,12 +140,12 @@ def _bad(part: Part) -> int:
     return sum(count for reason, count in part.reasons.items() if reason not in rejects.SET_ASIDE)
 
 
-def _causes(parts: Sequence[Part], shelf: Shelf) -> str:
+def _causes(parts: Sequence[Part], part_store: PartStore) -> str:
     """Each reason with its count, its fix and its first row."""
     counts: Counter[str] = count_reasons(parts)
     text = ""
     for reason, count in counts.most_common():
-        table = shelf.read(next(part for part in parts if reason in part.reasons))
+        table = part_store.read(next(part for part in parts if reason in part.reasons))
         row = table.filter(pc.equal(table["reason"], reason))[:1].to_pylist()[0]
         text += f"\n  {count:,} × {reason}. {rejects.FIXES.get(reason, '')}".rstrip()
         text += f"\n    {row['file']}, line {row['line']}: {printable(row['row'])}"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ..settings import refuse_unknown
 
 if TYPE_CHECKING:
-    from .base import Model
-    from .settings import ModelSettings
+    from ..training.model import Model
+    from ..training.settings import ModelSettings
 
 DEFAULT_MODEL = "ranker"
 MODELS = {

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from ..graph import History
 from ..graph.arrays import distinct, slices
-from .base import Model
+from ..training.model import Model
 
 NODES_AT_ONCE = 1024  # small enough that a chunk's neighbourhoods stay in cache
 PAIRS_AT_ONCE = 16_384

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..graph import UNKNOWN
-from .transfer import upload
+from ..training.transfer import upload
 
 
 class Lookup(nn.Module):

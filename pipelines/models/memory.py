@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from ..graph import Schema
-from ..graph.places import Places
-from .base import FEWER_DIMENSIONS, Objective
+from ..graph.batch_index import BatchIndex
+from ..training.model import FEWER_DIMENSIONS, Objective
+from ..training.settings import ModelSettings
+from ..training.transfer import upload
 from .embedding import EmbeddingModel
-from .settings import ModelSettings
-from .transfer import upload
 
 ROWS_PER_EVENT = 30  # of the state's size, that a training step holds for each of its events
 
@@ -26,7 +26,7 @@ class MemoryModel(EmbeddingModel):
 
     def __init__(self, settings: ModelSettings, schema: Schema) -> None:
         super().__init__(settings, schema)
-        self.places = Places()
+        self.places = BatchIndex()
 
     @abstractmethod
     def blank_state(self, nodes: int) -> dict[str, Tensor]:
@@ -84,7 +84,7 @@ class MemoryModel(EmbeddingModel):
         # The newest timestamp is never final: more of its events may come, or a question about that very time.
         if position < self.position or self._ends_inside_timestamp():
             self._go_back(position)
-        self._make_room()
+        self._reserve()
         if position == self.position:
             return
         for start, stop in log.batches(self.settings.batch_size, self.position, position):
@@ -125,7 +125,7 @@ class MemoryModel(EmbeddingModel):
         else:
             self.reset()
 
-    def _make_room(self) -> None:
+    def _reserve(self) -> None:
         held = len(next(iter(self.state.values())))
         if (missing := len(self.history.nodes) - held) > 0:
             blank = self.blank_state(max(missing, held // 4))

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from ..graph import Schema
 from ..graph.arrays import slices
+from ..training.settings import ModelSettings
 from .lookups import Lookup, LookupAdam
 from .memory import MemoryModel, MemoryObjective
-from .settings import ModelSettings
 
 EVENTS_AT_ONCE = 2048  # a larger timestamp is taken in several parts
 

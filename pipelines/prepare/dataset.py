@@ -7,13 +7,13 @@ from ..clock import require_span
 from ..errors import InputError
 from ..graph import Dataset, History, Scaler, Schema, Vocabulary
 from ..graph.encoding import add_node_features, encode_events, feature_matrix
-from ..ingest.spool import Log, heading, open_log, read_columns
+from ..ingest.event_file import EventSource, heading, open_log, read_columns
 
 EVENTS_PER_HELD_OUT_PART = 10
 MOST_KINDS = 15  # rarer kinds share one code
 
 
-def prepare(log: Log, validation: float = 0.15, test: float = 0.15) -> Dataset:
+def prepare(log: EventSource, validation: float = 0.15, test: float = 0.15) -> Dataset:
     """Number the nodes and keep the last `validation` and `test` shares of the events out of training."""
     events, table = heading(log), read_columns(log, "time", "kind", "features", "goal")
     times = table["time"].to_numpy()

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..duck import connect
 from ..errors import SettingsError
 from ..graph import Dataset, EventLog
-from ..graph.periods import Timeline
+from ..graph.periods import PeriodIndex
 
 if TYPE_CHECKING:
     from ..models.dysat import DySATSettings
@@ -21,13 +21,13 @@ EVENTS_AT_ONCE = 500_000  # in one query, rounded to whole snapshots
 def build_snapshots(dataset: Dataset, settings: "DySATSettings") -> dict[str, np.ndarray]:
     """Arrays for `graph.snapshots.prepared_snapshots`. `bounds` divide the events, and `cuts` the links."""
     log = dataset.history.log[: dataset.train_stop]
-    timeline = Timeline(settings.periods(dataset.schema)).follow(log)
-    if len(timeline) > MOST_SNAPSHOTS:
+    period_index = PeriodIndex(settings.periods(dataset.schema)).follow(log)
+    if len(period_index) > MOST_SNAPSHOTS:
         raise SettingsError(
-            f"These settings cut the training events into {len(timeline):,} snapshots, and the limit is "
+            f"These settings cut the training events into {len(period_index):,} snapshots, and the limit is "
             f"{MOST_SNAPSHOTS:,}. Raise period or snapshot_events, or lower snapshots."
         )
-    bounds = np.append(timeline.starts, len(log))
+    bounds = np.append(period_index.starts, len(log))
     groups = np.unique(np.searchsorted(bounds, np.arange(0, len(log), EVENTS_AT_ONCE)))
     parts = [
         _links(log, bounds[first : last + 1]) for first, last in pairwise(np.union1d(groups, len(bounds) - 1))

@@ -1,6 +1,6 @@
 """Reports: a run's JSON artifacts, and the HTML pages that are rendered from them alone."""
 
-from .artifacts import write_artifacts
+from ..artifacts import write_artifacts
 from .leaderboard import write_leaderboard
 from .link_report import write_report
 from .profile import profile_log

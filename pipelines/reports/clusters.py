@@ -4,8 +4,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ..artifacts import require_artifact
 from . import charts, clusters_charts
-from .artifacts import require_artifact
 from .clusters_charts import colours, title
 from .clusters_flow import member_flow
 from .page import render_page

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..artifacts import read_artifact, require_artifact
 from . import data_views, score_views
-from .artifacts import read_artifact, require_artifact
 from .findings import findings
 from .page import write_page
 from .verdict import verdict

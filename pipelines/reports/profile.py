@@ -12,7 +12,7 @@ from ..clock import DAY, HOUR, SECOND, Clock
 from ..events import Events
 from ..ingest.assembly import MARK, WRITTEN
 from ..ingest.cells import BLANKS, Mark, among, as_text, numbers
-from ..ingest.spool import Log, heading, open_log, pieces_of, read_columns
+from ..ingest.event_file import EventSource, heading, open_log, pieces_of, read_columns
 
 MOST_PERIODS, FEWEST_PERIODS, EVENTS_PER_PERIOD = 200, 12, 40
 MOST_KINDS = 12
@@ -29,7 +29,7 @@ ROUND_WIDTHS = tuple(digit * 10**power for power in range(19) for digit in (1, 2
 NO_VALUES = {"source", "target", "time", "features", "goal"}
 
 
-def profile_log(log: Log, stops: tuple[int, int] | None = None) -> dict[str, Any]:
+def profile_log(log: EventSource, stops: tuple[int, int] | None = None) -> dict[str, Any]:
     """`stops` are the positions at which the training and the validation events end."""
     events = heading(log)
     times, clock = read_columns(log, "time")["time"].to_numpy(), events.clock
@@ -120,7 +120,7 @@ def _kinds(db: DuckDBPyConnection, events: Events) -> dict[str, int]:
     return dict(db.execute(commonest, [MOST_KINDS]).fetchall())
 
 
-def _negatives(log: Log) -> list[dict[str, Any]]:
+def _negatives(log: EventSource) -> list[dict[str, Any]]:
     """The numeric columns in which events to be predicted hold negative values, read as conditions read them."""
     signs: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, np.int64))
     if set(heading(log).table.column_names) <= NO_VALUES:

@@ -20,9 +20,11 @@ class Verdict:
 def verdict(judged: Mapping[str, Any], row: str) -> Verdict:
     """`judged` is one protocol's summary, and `row` is what it counts: an event or a list."""
     metric, lead = judged["headline"], judged["lead"]
-    own, rival = (judged["metrics"][name][metric] for name in (MODEL, lead["over"]))
+    own, baseline = (judged["metrics"][name][metric] for name in (MODEL, lead["over"]))
     low, high = lead["interval"]
-    scores = f"{words(metric)} {number(own)}, against {number(rival)} for the rule “{words(lead['over'])}”."
+    scores = (
+        f"{words(metric)} {number(own)}, against {number(baseline)} for the rule “{words(lead['over'])}”."
+    )
     basis = f"{counted(judged['rows'], row)} of {counted(judged['sources'], 'source')}"
     if judged["rows"] < FEWEST_ROWS or judged["sources"] < FEWEST_SOURCES:
         needed = f"a verdict takes {FEWEST_ROWS} {row}s and {FEWEST_SOURCES} sources"
@@ -31,9 +33,9 @@ def verdict(judged: Mapping[str, Any], row: str) -> Verdict:
     difference = f"{signed(lead['mean'])} (95% interval {signed(low)} to {signed(high)})"
     evidence = f"{scores} The difference is {difference}, on {basis}."
     if low > 0:
-        margin = f" by {percent(own / rival - 1)}" if rival else ""
+        margin = f" by {percent(own / baseline - 1)}" if baseline else ""
         return Verdict("good", f"The model beats the best baseline{margin}", evidence)
     if high < 0:
-        heading = f"A baseline wins: the model is {percent(1 - own / rival)} behind"
+        heading = f"A baseline wins: the model is {percent(1 - own / baseline)} behind"
         return Verdict("bad", heading, evidence)
     return Verdict("unsure", "No clear difference from the best baseline", evidence)

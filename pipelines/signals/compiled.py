@@ -10,7 +10,7 @@ from numba.extending import intrinsic, register_jitable
 _OPTIONS: dict[str, Any] = {"_nrt": False, "fastmath": True, "error_model": "numpy"}
 
 kernel = njit(cache=True, nogil=True, **_OPTIONS)  # called from Python
-step = register_jitable(forceinline=True, **_OPTIONS)  # called from kernels only
+inlined = register_jitable(forceinline=True, **_OPTIONS)  # called from kernels only
 
 
 def _fetch(_: Any, rows: Any, row: Any) -> Any:

@@ -31,7 +31,7 @@ class Cursor:
     def moving(self, start: int, stop: int) -> Iterator[None]:
         """For a kernel that takes the tallies from `start` to `stop`, at most EVENTS_AT_ONCE further."""
         self._seek(start)
-        self._make_room(stop - start)
+        self._reserve(stop - start)
         if stop > start:
             self.position = LOST
         yield
@@ -56,12 +56,10 @@ class Cursor:
 
     def _advance(self, position: int) -> None:
         while (start := self.position) < position:
-            self._make_room(min(len(self.history) - start, EVENTS_AT_ONCE))
+            self._reserve(min(len(self.history) - start, EVENTS_AT_ONCE))
             stop, self.position = min(position, start + EVENTS_AT_ONCE), LOST
             advance(self.tallies, self.stream(), start, stop)
             self.position = stop
 
-    def _make_room(self, events: int) -> None:
-        self.tallies = self.tallies.with_room_for(
-            len(self.history.nodes), events * (1 + self.schema.undirected)
-        )
+    def _reserve(self, events: int) -> None:
+        self.tallies = self.tallies.grown_for(len(self.history.nodes), events * (1 + self.schema.undirected))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..clock import DAY
 from ..graph import Schema
-from .compiled import fetch, kernel, step
+from .compiled import fetch, inlined, kernel
 from .pair_table import fetch_bucket, fetch_entry, find
 from .surroundings import (
     FOLLOWS,
@@ -132,7 +132,7 @@ def describe(
             _descriptions(row, at, tallies, stream, link, reverse, source, target)
 
 
-@step
+@inlined
 def _fetch_ahead(
     tallies: Tallies,
     around: Surroundings,
@@ -152,14 +152,14 @@ def _fetch_ahead(
         fetch(around.places, middle)
 
 
-@step
+@inlined
 def _put(row: np.ndarray, at: int, values: tuple[float, ...]) -> int:
     for offset in range(len(values)):
         row[at + offset] = values[offset]
     return at + len(values)
 
 
-@step
+@inlined
 def _past(stream: Stream, tally: np.record, time: int) -> tuple[float, float, float, float]:
     return (
         closeness(stream, time - tally.time, tally.occasions > 0),
@@ -169,14 +169,14 @@ def _past(stream: Stream, tally: np.record, time: int) -> tuple[float, float, fl
     )
 
 
-@step
+@inlined
 def _fade(tally: np.record, scale: int, position: int) -> float:
     """What is left of a rate, made up for a log that is still shorter than the scale."""
     length = POPULARITY_SCALES[scale]
     return faded((tally.event - position) / length) * (4 + 4 * length / (position + 100))
 
 
-@step
+@inlined
 def _source(row: np.ndarray, tallies: Tallies, stream: Stream, source: int, time: int, position: int) -> None:
     out, into = tallies.roles[source, OUT], tallies.roles[source, IN]
     at = _put(row, 0, _past(stream, out, time))
@@ -199,7 +199,7 @@ def _source(row: np.ndarray, tallies: Tallies, stream: Stream, source: int, time
     row[at] = closeness(stream, time - stream.time[max(position - 50, 0)], True) if position else 0.0
 
 
-@step
+@inlined
 def _pair(
     row: np.ndarray,
     at: int,
@@ -259,7 +259,7 @@ def _pair(
     return _put(row, at, (back_share, back_middle, back_rate, 1.0 * unanswered))
 
 
-@step
+@inlined
 def _target(
     row: np.ndarray, at: int, tallies: Tallies, stream: Stream, target: int, time: int, position: int
 ) -> int:
@@ -284,7 +284,7 @@ def _target(
     return at + 4
 
 
-@step
+@inlined
 def _paths(
     row: np.ndarray, at: int, tallies: Tallies, around: Surroundings, target: int, previous: int
 ) -> int:
@@ -316,7 +316,7 @@ def _paths(
     return _put(row, at, (count, 100 * ranked, 20 * rare, followed, share, 100.0 * marks[FOLLOWS]))
 
 
-@step
+@inlined
 def _similarity(
     row: np.ndarray, at: int, factors: np.ndarray, taste: np.ndarray, source: int, target: int
 ) -> int:
@@ -339,7 +339,7 @@ def _similarity(
     )
 
 
-@step
+@inlined
 def _calendar(
     row: np.ndarray, at: int, tallies: Tallies, stream: Stream, link: np.record, target: int, time: int
 ) -> int:
@@ -356,7 +356,7 @@ def _calendar(
     return at + 1
 
 
-@step
+@inlined
 def _descriptions(
     row: np.ndarray,
     at: int,

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.arrays import copy_first, with_room
-from .compiled import fetch, kernel, step
+from ..graph.arrays import copy_first, grow
+from .compiled import fetch, inlined, kernel
 
 
 class PairTable(NamedTuple):
@@ -26,21 +26,21 @@ class PairTable(NamedTuple):
             copy_first(self.keys, self.rows), copy_first(self.chain, self.rows), self.buckets.copy()
         )
 
-    def with_room_for(self, more: int) -> "PairTable":
+    def grown_for(self, more: int) -> "PairTable":
         rows = self.rows + more
-        table = PairTable(with_room(self.keys, rows), with_room(self.chain, rows), self.buckets)
+        table = PairTable(grow(self.keys, rows), grow(self.chain, rows), self.buckets)
         if rows > len(self.buckets):
             table = table._replace(buckets=np.zeros(2 ** rows.bit_length(), np.int32))
             _rehash(table)
         return table
 
 
-@step
+@inlined
 def _bucket(key: Any, buckets: int) -> int:
     return (key * -0x61C8864680B583EB >> 32) & (buckets - 1)
 
 
-@step
+@inlined
 def find(table: PairTable, first: int, second: int) -> int:
     key = np.int64(first) << 32 | second
     row = table.buckets[_bucket(key, len(table.buckets))]
@@ -49,12 +49,12 @@ def find(table: PairTable, first: int, second: int) -> int:
     return row
 
 
-@step
+@inlined
 def fetch_bucket(table: PairTable, first: int, second: int) -> None:
     fetch(table.buckets, _bucket(np.int64(first) << 32 | second, len(table.buckets)))
 
 
-@step
+@inlined
 def fetch_entry(table: PairTable, first: int, second: int) -> int:
     """Some time after `fetch_bucket`. Gives the first row that `find` will try."""
     row = table.buckets[_bucket(np.int64(first) << 32 | second, len(table.buckets))]
@@ -63,7 +63,7 @@ def fetch_entry(table: PairTable, first: int, second: int) -> int:
     return row
 
 
-@step
+@inlined
 def find_or_add(table: PairTable, first: int, second: int) -> int:
     row = find(table, first, second)
     if not row:
@@ -73,7 +73,7 @@ def find_or_add(table: PairTable, first: int, second: int) -> int:
     return row
 
 
-@step
+@inlined
 def _link(table: PairTable, row: int) -> None:
     bucket = _bucket(table.keys[row], len(table.buckets))
     table.chain[row], table.buckets[bucket] = table.buckets[bucket], row

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiled import fetch, step
+from .compiled import fetch, inlined
 from .pair_table import fetch_bucket, fetch_entry, find
 from .tallies import IN, OUT, PARTNERS, Stream, Tallies
 
@@ -29,12 +29,12 @@ class Surroundings(NamedTuple):
         return cls(np.zeros(nodes, np.uint16), marks, np.zeros(MOST_MARKED, np.int32))
 
 
-@step
+@inlined
 def mark_of(around: Surroundings, node: int, column: int) -> float:
     return around.marks[around.places[node], column]
 
 
-@step
+@inlined
 def mark(around: Surroundings, node: int, column: int, amount: float) -> None:
     if not around.places[node]:
         around.places[node] = around.marked[0] = around.marked[0] + 1
@@ -42,7 +42,7 @@ def mark(around: Surroundings, node: int, column: int, amount: float) -> None:
     around.marks[around.places[node], column] += amount
 
 
-@step
+@inlined
 def survey(
     around: Surroundings, tallies: Tallies, stream: Stream, source: int, own_slots: np.ndarray
 ) -> None:
@@ -83,7 +83,7 @@ def survey(
                 mark(around, node, RARE_PATHS, rarity)
 
 
-@step
+@inlined
 def _mark_followers(around: Surroundings, tallies: Tallies, pick: int, rank: int) -> None:
     for follower in tallies.followers[pick]:
         fetch_bucket(tallies.transitions, pick, follower)

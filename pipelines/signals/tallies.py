@@ -7,8 +7,8 @@ import numpy as np
 
 from ..clock import DAY, HOUR
 from ..graph import Schema
-from ..graph.arrays import copy_first, with_room
-from .compiled import fetch, kernel, step
+from ..graph.arrays import copy_first, grow
+from .compiled import fetch, inlined, kernel
 from .pair_table import PairTable, fetch_bucket, fetch_entry, find_or_add
 
 OUT, IN = 0, 1
@@ -85,10 +85,10 @@ class Tallies(NamedTuple):
             PairTable.empty(),
         )
 
-    def with_room_for(self, nodes: int, more_pairs: int) -> "Tallies":
-        pairs, transitions = self.pairs.with_room_for(more_pairs), self.transitions.with_room_for(more_pairs)
-        by_node = [with_room(rows, nodes) for rows in self[:6]]
-        by_pair = with_room(self.links, len(pairs.keys)), with_room(self.followed, len(transitions.keys))
+    def grown_for(self, nodes: int, more_pairs: int) -> "Tallies":
+        pairs, transitions = self.pairs.grown_for(more_pairs), self.transitions.grown_for(more_pairs)
+        by_node = [grow(rows, nodes) for rows in self[:6]]
+        by_pair = grow(self.links, len(pairs.keys)), grow(self.followed, len(transitions.keys))
         fields: list[Any] = [*by_node, *by_pair, pairs, transitions]
         return Tallies(*fields)
 
@@ -115,7 +115,7 @@ def advance(tallies: Tallies, stream: Stream, start: int, stop: int) -> None:
             _record(tallies, stream, event, stream.ends[event, way], stream.ends[event, 1 - way])
 
 
-@step
+@inlined
 def _fetch_ahead(tallies: Tallies, stream: Stream, event: int, way: int) -> None:
     """The rows that the next four events will write. Each stage reads what the one before it has fetched."""
     source, target = stream.ends[event + 4, way], stream.ends[event + 4, 1 - way]
@@ -138,7 +138,7 @@ def _fetch_ahead(tallies: Tallies, stream: Stream, event: int, way: int) -> None
     fetch(tallies.followed, fetch_entry(tallies.transitions, previous, stream.ends[event + 1, 1 - way]))
 
 
-@step
+@inlined
 def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: int) -> None:
     time, goal = stream.time[event], stream.goal[event]
     sender, link = tallies.roles[source, OUT], tallies.links[find_or_add(tallies.pairs, source, target)]
@@ -189,7 +189,7 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
         tallies.received[target, width + stream.kind[event] - 1] += 1
 
 
-@step
+@inlined
 def _learn_habits(
     tallies: Tallies, stream: Stream, source: int, target: int, previous: int, time: int, new_pair: bool
 ) -> None:
@@ -204,19 +204,19 @@ def _learn_habits(
         habits[3] += rate * (log1p(receiver.partners) - habits[3])
 
 
-@step
+@inlined
 def faded(exponent: float) -> float:
     """exp, or 0 where no feature could tell the difference. On a large log that is most of the time."""
     return exp(exponent) if exponent > -30 else 0.0
 
 
-@step
+@inlined
 def closeness(stream: Stream, ticks: int, happened: bool) -> float:
     """Large for just now, small for long ago, and 0 for never."""
     return stream.long_ago / (ticks + stream.instant) if happened else 0.0
 
 
-@step
+@inlined
 def _count(tally: np.record, event: int, time: int, goal: bool) -> None:
     if tally.events == 0:
         tally.first_time = time
@@ -228,7 +228,7 @@ def _count(tally: np.record, event: int, time: int, goal: bool) -> None:
     tally.goals += goal
 
 
-@step
+@inlined
 def _move_to_front(nodes: np.ndarray, node: int) -> None:
     carried = node
     for place in range(len(nodes)):
@@ -237,7 +237,7 @@ def _move_to_front(nodes: np.ndarray, node: int) -> None:
             break
 
 
-@step
+@inlined
 def last_target(tallies: Tallies, stream: Stream, source: int) -> Any:
     sender = tallies.roles[source, OUT]
     if sender.events == 0:
@@ -245,6 +245,6 @@ def last_target(tallies: Tallies, stream: Stream, source: int) -> Any:
     return stream.ends[sender.event, 1 if stream.ends[sender.event, 0] == source else 0]
 
 
-@step
+@inlined
 def calendar_columns(time: int) -> tuple[int, int]:
     return time % DAY // (24 // DAY_PARTS * HOUR), DAY_PARTS + time // DAY % WEEKDAYS

@@ -14,11 +14,11 @@ from rich.progress import Progress
 
 from ..errors import SettingsError
 from ..graph import Dataset
-from ..models.base import Model, Objective
-from ..models.settings import ModelSettings
 from .checkpoint import Checkpoint, Weights
 from .device import choose_device
-from .team import ALONE, Team
+from .model import Model, Objective
+from .settings import ModelSettings
+from .workers import ALONE, Workers
 
 LARGE_BLOCK = 16 * 2**20
 WARM_UP = 0.05  # the share of all steps over which an annealed learning rate rises
@@ -48,7 +48,7 @@ def train(
     start_from: Weights | None = None,
     checkpoint: Path | None = None,
     progress: bool = False,
-    team: Team = ALONE,
+    workers: Workers = ALONE,
 ) -> tuple[Model, Training]:
     """The model is never shown the test events. `start_from` gives it weights to begin with, where they fit."""
     device = choose_device(settings.device)
@@ -56,26 +56,28 @@ def train(
         model = model_type(settings, dataset.schema).to(device)
         model.attach(dataset.history.with_log(dataset.history.log[: dataset.validation_stop]))
         model.take_prepared(dataset.extras)
-        if team.size == 1:
+        if workers.size == 1:
             objective = model.objective(dataset.train_stop, rng)
         else:
-            objective = model.shared_objective(dataset.train_stop, rng, team)
+            objective = model.shared_objective(dataset.train_stop, rng, workers)
     if start_from:
         model.start_from(start_from)
     with Progress(console=Console(stderr=True), disable=not progress, redirect_stdout=False) as bar:
-        epochs = _run_epochs(objective, team, checkpoint if team.leads else None, bar)
+        epochs = _run_epochs(objective, workers, checkpoint if workers.is_first else None, bar)
     return model, Training(objective.measure, str(device), epochs, _best(epochs).epoch)
 
 
-def _run_epochs(objective: Objective, team: Team, checkpoint_path: Path | None, bar: Progress) -> list[Epoch]:
+def _run_epochs(
+    objective: Objective, workers: Workers, checkpoint_path: Path | None, bar: Progress
+) -> list[Epoch]:
     model, settings = objective.model, objective.model.settings
     optimiser = objective.optimiser()
     # Once it has freed a block this large, glibc keeps each step's tensors instead of faulting them in again.
     np.empty(LARGE_BLOCK, np.uint8)
     checkpoint = Checkpoint(checkpoint_path, model, optimiser) if checkpoint_path else None
     finished, best_weights = checkpoint.restore() if checkpoint and checkpoint.path.exists() else ([], {})
-    if team.size > 1:  # all go on from what the leader found
-        weights, moments, finished, best_weights = team.leaders(
+    if workers.size > 1:  # all go on from what the leader found
+        weights, moments, finished, best_weights = workers.broadcast(
             (model.state_dict(), optimiser.state_dict(), finished, best_weights)
         )
         model.load_state_dict(weights)
@@ -87,7 +89,7 @@ def _run_epochs(objective: Objective, team: Team, checkpoint_path: Path | None, 
     while len(epochs) < settings.epochs and (
         not epochs or len(epochs) - _best(epochs).epoch < settings.patience
     ):
-        latest = _run_epoch(objective, team, optimiser, len(epochs) + 1, lambda: bar.advance(task))
+        latest = _run_epoch(objective, workers, optimiser, len(epochs) + 1, lambda: bar.advance(task))
         epochs.append(latest)
         if _best(epochs) is latest:
             best_weights.clear()  # first, because a table of weights by node is large
@@ -104,7 +106,7 @@ def _run_epochs(objective: Objective, team: Team, checkpoint_path: Path | None, 
 
 def _run_epoch(
     objective: Objective,
-    team: Team,
+    workers: Workers,
     optimiser: torch.optim.Optimizer,
     number: int,
     on_step: Callable[[], None],
@@ -119,13 +121,13 @@ def _run_epoch(
                 done = (number - 1 + min((len(losses) + 0.5) / objective.steps, 1)) / settings.epochs
                 optimiser.param_groups[0]["lr"] = settings.learning_rate * min(done / WARM_UP, 1 - done)
             loss.backward()
-            team.average_gradients(parameters)
+            workers.average_gradients(parameters)
             optimiser.step()
             for parameter in parameters:  # zero_grad's bookkeeping would be 3% of a small step
                 parameter.grad = None
             losses.append(loss.detach())
             on_step()
-    mean_loss = team.mean(torch.stack(losses).mean().item() if losses else 0.0)
+    mean_loss = workers.mean(torch.stack(losses).mean().item() if losses else 0.0)
     if not math.isfinite(mean_loss):
         raise SettingsError(
             f"Training diverged in epoch {number}. Lower learning_rate={settings.learning_rate}."

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ...pipelines.duck import connect, literal, parquet_files
 from ...pipelines.ingest.cells import all_digits, as_text
-from ...pipelines.ingest.parts import Part, Shelf
+from ...pipelines.ingest.parts import Part, PartStore
 from ...pipelines.ingest.threads import in_threads
 from .manifest import State
 
@@ -24,22 +24,22 @@ def sides(state: State) -> dict[str, str]:
     return {role: role if bipartite else "node" for role in ("source", "target")}
 
 
-def recounted(state: State, shelf: Shelf) -> State:
-    return counted(state.model_copy(update={"node_lists": [], "nodes": 0}), state.parts, shelf)[0]
+def recounted(state: State, part_store: PartStore) -> State:
+    return counted(state.model_copy(update={"node_lists": [], "nodes": 0}), state.parts, part_store)[0]
 
 
-def counted(state: State, added: Sequence[Part], shelf: Shelf) -> tuple[State, float | None]:
+def counted(state: State, added: Sequence[Part], part_store: PartStore) -> tuple[State, float | None]:
     """The state with the nodes of `added`, and the share of them that are new."""
     if not added:
         return state, None
     lists = state.node_lists
-    known = parquet_files(map(shelf.path, lists))
-    with connect(spill=shelf.folders[0]) as connection:
+    known = parquet_files(map(part_store.path, lists))
+    with connect(spill=part_store.folders[0]) as connection:
         connection.execute("CREATE TABLE met (node VARCHAR, side VARCHAR)")
         met = 0
         for side in dict.fromkeys(sides(state).values()):
             roles = [role for role, its_side in sides(state).items() if its_side == side]
-            _distinct(added, roles, shelf, connection).create_view("ids")
+            _distinct(added, roles, part_store, connection).create_view("ids")
             met += _count(connection, f"INSERT INTO met SELECT node::VARCHAR, '{side}' FROM ids")
         new = met
         if lists:
@@ -51,21 +51,21 @@ def counted(state: State, added: Sequence[Part], shelf: Shelf) -> tuple[State, f
             if len(lists) >= _MAX_LISTS:
                 connection.execute(f"INSERT INTO met FROM {known}")
                 lists = []
-            path = shelf.new_path()
+            path = part_store.new_path()
             connection.execute(f"COPY met TO {literal(path)}")
             lists = [*lists, path.name]
     return state.model_copy(update={"node_lists": lists, "nodes": state.nodes + new}), new / met
 
 
 def _distinct(
-    parts: Sequence[Part], roles: list[str], shelf: Shelf, connection: duckdb.DuckDBPyConnection
+    parts: Sequence[Part], roles: list[str], part_store: PartStore, connection: duckdb.DuckDBPyConnection
 ) -> duckdb.DuckDBPyRelation:
     """Small whole numbers are ticked off in an array, several times faster than hashing them as text."""
     seen = np.zeros(10**_MAX_DIGITS, bool)  # takes memory only where it is written
 
     def tick_off(part: Part) -> int | None:
         largest = 0
-        for ids in shelf.read(part, roles).columns:
+        for ids in part_store.read(part, roles).columns:
             if (numbers := _small_numbers(as_text(ids))) is None:
                 return None
             seen[numbers] = True
@@ -74,7 +74,7 @@ def _distinct(
 
     if tick_off(parts[0]) is not None and None not in (largest := list(in_threads(tick_off, zip(parts)))):
         return connection.from_arrow(pa.table({"node": np.flatnonzero(seen[: max(largest) + 1])}))
-    events = parquet_files(shelf.path(part.name) for part in parts)
+    events = parquet_files(part_store.path(part.name) for part in parts)
     ids = " UNION ALL ".join(f"SELECT {role} AS node FROM {events}" for role in roles)
     return connection.sql(f"SELECT DISTINCT node FROM ({ids})")
 

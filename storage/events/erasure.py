@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ...pipelines.errors import InputError, SettingsError
 from ...pipelines.ingest.cells import among, as_text, flags
 from ...pipelines.ingest.ids import clean_ids, tidy_ids
-from ...pipelines.ingest.parts import Part, Shelf, count_rows
+from ...pipelines.ingest.parts import Part, PartStore, count_rows
 from ...pipelines.ingest.rejects import ANONYMOUS
 from .census import recounted, sides
 from .manifest import Manifest, State, Tombstone
@@ -29,20 +29,22 @@ class Erasure:
     rejected: int
 
 
-def forget(manifest: Manifest, node: str, side: str | None, shelf: Shelf) -> tuple[Manifest, Erasure]:
+def forget(
+    manifest: Manifest, node: str, side: str | None, part_store: PartStore
+) -> tuple[Manifest, Erasure]:
     state = manifest.current
     if side not in (None, *sides(state).values()):
         raise SettingsError(
             f"This log has no side {side!r}. Choose from: {', '.join(set(sides(state).values()))}."
         )
-    side = side or _likely_side(node, manifest, shelf)
+    side = side or _likely_side(node, manifest, part_store)
     node = _as_stored(node, side, state)
     if not node:
         raise InputError("The id to forget is empty. Give it as the log writes it.")
     # One salt for the store, so that checking an id takes one hash however many are forgotten.
     salt = manifest.forgotten[0].salt if manifest.forgotten else secrets.token_hex(16)
     tombstone = Tombstone(side=side, length=len(node), salt=salt, digest=_digest(salt, node))
-    eraser = Eraser([tombstone], shelf, node)
+    eraser = Eraser([tombstone], part_store, node)
     erased = Manifest(
         current=eraser.state(state),
         previous=manifest.previous and eraser.state(manifest.previous),
@@ -55,8 +57,10 @@ def forget(manifest: Manifest, node: str, side: str | None, shelf: Shelf) -> tup
 class Eraser:
     """Rewrites parts without the forgotten ids. `node` is the id itself, where it is still at hand."""
 
-    def __init__(self, tombstones: Sequence[Tombstone], shelf: Shelf, node: str | None = None) -> None:
-        self.tombstones, self.shelf, self.node = tombstones, shelf, node
+    def __init__(
+        self, tombstones: Sequence[Tombstone], part_store: PartStore, node: str | None = None
+    ) -> None:
+        self.tombstones, self.part_store, self.node = tombstones, part_store, node
         self._digests, self._lengths = (
             {each.digest for each in tombstones},
             {each.length for each in tombstones},
@@ -66,7 +70,7 @@ class Eraser:
     def state(self, state: State) -> State:
         kept = {"parts": self.rows(state.parts), "rejects": self.rows(state.rejects)}
         return recounted(
-            state.model_copy(update=kept | {"node_table": self.nodes(state.node_table)}), self.shelf
+            state.model_copy(update=kept | {"node_table": self.nodes(state.node_table)}), self.part_store
         )
 
     def rows(self, parts: Sequence[Part]) -> list[Part]:
@@ -74,20 +78,20 @@ class Eraser:
             return list(parts)
         for part in parts:
             if part.name not in self._done:
-                self._done[part.name] = self.shelf.keeping(part, ~self._forgotten_rows(part))
+                self._done[part.name] = self.part_store.keeping(part, ~self._forgotten_rows(part))
         return [kept for part in parts for kept in self._done[part.name]]
 
     def nodes(self, part: Part | None) -> Part | None:
         if part is None or not self.tombstones:
             return part
-        table = self.shelf.read(part, ["node", "side"])
+        table = self.part_store.read(part, ["node", "side"])
         gone = np.zeros(part.rows, bool)
         for side in ("node", "source", "target"):
             gone |= flags(pc.equal(table["side"], side)) & self._forgotten(table["node"], side)
-        return next(iter(self.shelf.keeping(part, ~gone)), None)
+        return next(iter(self.part_store.keeping(part, ~gone)), None)
 
     def _forgotten_rows(self, part: Part) -> np.ndarray:
-        table = self.shelf.read(part, ["source", "target", *(("reason", "row") if part.reasons else ())])
+        table = self.part_store.read(part, ["source", "target", *(("reason", "row") if part.reasons else ())])
         gone = self._forgotten(table["source"], "source") | self._forgotten(table["target"], "target")
         if set(part.reasons) - {ANONYMOUS} or (part.reasons and part.first == 0):
             gone |= np.array(
@@ -113,7 +117,7 @@ class Eraser:
         )
 
 
-def _likely_side(node: str, manifest: Manifest, shelf: Shelf) -> str:
+def _likely_side(node: str, manifest: Manifest, part_store: PartStore) -> str:
     """People are the sources, so a bipartite id means one of them unless only a target has it."""
     state = manifest.current
     if sides(state)["source"] == "node":
@@ -124,7 +128,7 @@ def _likely_side(node: str, manifest: Manifest, shelf: Shelf) -> str:
             each.side == role and each.digest == _digest(each.salt, wanted[0]) for each in manifest.forgotten
         ):
             return role
-        if any(among(as_text(shelf.read(part, [role])[role]), wanted).any() for part in state.parts):
+        if any(among(as_text(part_store.read(part, [role])[role]), wanted).any() for part in state.parts):
             return role
     return "source"
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from ...pipelines.errors import InputError
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Part
-from ..workspace import flush
+from ..files import flush
 
 FORMAT = 1
 MANIFEST = "manifest.json"

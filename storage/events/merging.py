@@ -10,7 +10,7 @@ from ...pipelines.errors import InputError, SettingsError
 from ...pipelines.ingest.cells import all_finite
 from ...pipelines.ingest.duplicates import new_events, new_rejects, not_superseded
 from ...pipelines.ingest.mapping import Mapping
-from ...pipelines.ingest.parts import Part, Shelf, count_reasons, count_rows
+from ...pipelines.ingest.parts import Part, PartStore, count_reasons, count_rows
 from ...pipelines.ingest.rejects import ANONYMOUS, FORGOTTEN
 from ...pipelines.ingest.staging import Staged
 from .census import counted, recounted, sides
@@ -19,7 +19,7 @@ from .manifest import FileRecord, IngestRecord, Manifest, State
 from .result import IngestResult
 
 
-class Plan(BaseModel):
+class PendingIngest(BaseModel):
     """What the steps of an ingest pass to each other."""
 
     staged: Staged
@@ -28,18 +28,18 @@ class Plan(BaseModel):
     validated: bool = False
 
 
-def merge(manifest: Manifest, plan: Plan, shelf: Shelf) -> tuple[Manifest, IngestResult]:
+def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tuple[Manifest, IngestResult]:
     before, staged = manifest.current, plan.staged
     mapping, number = staged.mapping.remembered(), len(before.ingests) + 1
     _check_still_valid(before, plan)
-    _check_stored_events(before, mapping, staged, shelf)
+    _check_stored_events(before, mapping, staged, part_store)
 
-    eraser, event_id = Eraser(manifest.forgotten, shelf), mapping.settings.event_id
+    eraser, event_id = Eraser(manifest.forgotten, part_store), mapping.settings.event_id
     offered = eraser.rows(staged.parts)
-    kept = [whole for part in before.parts for whole in _without_half_row(part, staged, shelf)]
-    kept = not_superseded(kept, offered, shelf, event_id) if plan.replace else kept
-    added = [part.numbered(number) for part in new_events(offered, kept, shelf, event_id)]
-    rejects = new_rejects(eraser.rows(staged.rejects), before.rejects, shelf)
+    kept = [whole for part in before.parts for whole in _without_half_row(part, staged, part_store)]
+    kept = not_superseded(kept, offered, part_store, event_id) if plan.replace else kept
+    added = [part.numbered(number) for part in new_events(offered, kept, part_store, event_id)]
+    rejects = new_rejects(eraser.rows(staged.rejects), before.rejects, part_store)
     state = before.model_copy(
         update={
             "mapping": mapping,
@@ -50,11 +50,11 @@ def merge(manifest: Manifest, plan: Plan, shelf: Shelf) -> tuple[Manifest, Inges
         }
     )
     if sides(state) != sides(before):
-        state = recounted(state, shelf)
-    state, new_node_share = counted(state, added, shelf)
+        state = recounted(state, part_store)
+    state, new_node_share = counted(state, added, part_store)
     state.parts = kept + added
     if kept != before.parts:
-        state = recounted(state, shelf)
+        state = recounted(state, part_store)
 
     reasons = count_reasons(staged.rejects) + Counter(
         {FORGOTTEN: count_rows(staged.parts) - count_rows(offered)}
@@ -78,13 +78,15 @@ def content(state: State) -> list[object]:
     return [parts, meaning, state.node_table and state.node_table.digest]
 
 
-def _without_half_row(part: Part, staged: Staged, shelf: Shelf) -> list[Part]:
+def _without_half_row(part: Part, staged: Staged, part_store: PartStore) -> list[Part]:
     if part.open_line is None or part.name not in staged.cut_short:
         return [part]
-    return shelf.keeping(part, np.asarray(shelf.read(part, ["line"])["line"]) != part.open_line.number)
+    return part_store.keeping(
+        part, np.asarray(part_store.read(part, ["line"])["line"]) != part.open_line.number
+    )
 
 
-def _check_still_valid(state: State, plan: Plan) -> None:
+def _check_still_valid(state: State, plan: PendingIngest) -> None:
     """Another ingest or an undo may have come between staging and now."""
     stamps = {record.stamp for record in state.files.values()}
     mapping = state.mapping
@@ -97,7 +99,7 @@ def _check_still_valid(state: State, plan: Plan) -> None:
         )
 
 
-def _check_stored_events(state: State, mapping: Mapping, staged: Staged, shelf: Shelf) -> None:
+def _check_stored_events(state: State, mapping: Mapping, staged: Staged, part_store: PartStore) -> None:
     """Features and event ids may be named later, if the events stored so far have them."""
     if state.mapping is None:
         return
@@ -114,8 +116,8 @@ def _check_stored_events(state: State, mapping: Mapping, staged: Staged, shelf: 
                 raise SettingsError(
                     f"The events stored from {part.file} have no column {name!r}. Leave it out."
                 )
-        if features and not (finite := all_finite(shelf.features(part, features))).all():
-            line = shelf.read(part, ["line"])["line"][int(finite.argmin())]
+        if features and not (finite := all_finite(part_store.features(part, features))).all():
+            line = part_store.read(part, ["line"])["line"][int(finite.argmin())]
             raise SettingsError(
                 f"The event stored from {part.file}, line {line}, has no finite number in {', '.join(features[:5])}. "
                 "Leave that feature out, or ingest the log with it into a new workspace."

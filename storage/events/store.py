@@ -18,15 +18,15 @@ from ...pipelines.errors import InputError
 from ...pipelines.events import Events
 from ...pipelines.ingest.assembly import assemble, assemble_in_pieces
 from ...pipelines.ingest.conditions import select
+from ...pipelines.ingest.event_file import EventFile
 from ...pipelines.ingest.mapping import Mapping
-from ...pipelines.ingest.parts import Shelf, count_rows
+from ...pipelines.ingest.parts import PartStore, count_rows
 from ...pipelines.ingest.settings import LogSettings
-from ...pipelines.ingest.spool import Spool
 from ...pipelines.ingest.staging import Stored, stage
-from ..workspace import flush
+from ..files import flush
 from . import erasure, views
 from .manifest import MANIFEST, Manifest, State, load, save
-from .merging import Plan, content, merge
+from .merging import PendingIngest, content, merge
 from .result import IngestResult
 
 _PLAN = "plan.json"
@@ -46,33 +46,33 @@ class EventStore:
         """Read the logs into Parquet files in `scratch`, and return the path that the next steps take."""
         state = self._state()
         known = () if replace else {record.stamp for record in state.files.values()}
-        with _room(scratch):
+        with disk_errors(scratch):
             scratch.mkdir(parents=True, exist_ok=True)
-            staged = stage(logs, settings, Shelf(scratch), Stored(state.mapping, state.parts, known))
-            _write(Plan(staged=staged, replace=replace, staged_against=state.mapping), scratch)
+            staged = stage(logs, settings, PartStore(scratch), Stored(state.mapping, state.parts, known))
+            _write(PendingIngest(staged=staged, replace=replace, staged_against=state.mapping), scratch)
         return scratch
 
     def validate(self, staged: Path) -> Path:
         plan = _read(staged)
-        with _room(staged):
+        with disk_errors(staged):
             if plan.staged.logs and not plan.validated:
                 from ...pipelines.ingest.validation import validate  # pandera is slow to import
 
-                plan.staged = validate(plan.staged, Shelf(staged), self._state().parts)
+                plan.staged = validate(plan.staged, PartStore(staged), self._state().parts)
             _write(plan.model_copy(update={"validated": True}), staged)
         return staged
 
-    def spool(
+    def write_event_file(
         self, path: Path, where: str | None = None, goal: str | None = None, staged: Path | None = None
-    ) -> Spool:
+    ) -> EventFile:
         """What `read` gives, or would give once `staged` is committed, selected and streamed into one file."""
         state = self._after(staged) if staged else self._state()
         if state.mapping is None or not state.parts:
             raise self._empty()
-        shelf = Shelf(staged, self.folder) if staged else Shelf(self.folder)
-        pieces = assemble_in_pieces(state.parts, state.node_table, state.mapping, shelf)
-        with _room(path.parent):
-            return Spool.write((select(piece, where, goal) for piece in pieces), path)
+        part_store = PartStore(staged, self.folder) if staged else PartStore(self.folder)
+        pieces = assemble_in_pieces(state.parts, state.node_table, state.mapping, part_store)
+        with disk_errors(path.parent):
+            return EventFile.write((select(piece, where, goal) for piece in pieces), path)
 
     def changes(self, staged: Path) -> bool:
         """Whether `commit` would change what `read` gives."""
@@ -84,7 +84,7 @@ class EventStore:
             written = disk.submit(
                 flush, *(staged / part.name for part in plan.staged.parts)
             )  # while we count
-            merged, result = merge(manifest, plan, Shelf(staged, self.folder))
+            merged, result = merge(manifest, plan, PartStore(staged, self.folder))
             written.result()
             if merged != manifest:
                 save(merged, self.folder, staged)
@@ -104,7 +104,7 @@ class EventStore:
         if not (self.folder / MANIFEST).exists():
             raise self._empty()
         with self._turn() as manifest, tempfile.TemporaryDirectory(prefix="tidegraph-") as scratch:
-            erased, account = erasure.forget(manifest, str(node), side, Shelf(Path(scratch), self.folder))
+            erased, account = erasure.forget(manifest, str(node), side, PartStore(Path(scratch), self.folder))
             save(erased, self.folder, Path(scratch))
         return account
 
@@ -115,12 +115,12 @@ class EventStore:
         state = self._state()
         if state.mapping is None or not state.parts:
             raise self._empty()
-        return assemble(state.parts, state.node_table, state.mapping, Shelf(self.folder))
+        return assemble(state.parts, state.node_table, state.mapping, PartStore(self.folder))
 
     def node_table(self) -> pa.Table | None:
         """`read().nodes`, without reading the events."""
         part = self._state().node_table
-        return Shelf(self.folder).read(part) if part else None
+        return PartStore(self.folder).read(part) if part else None
 
     def totals(self) -> IngestResult:
         state = self._state()
@@ -142,43 +142,43 @@ class EventStore:
 
     def attach(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Create the views `events` and `rejected`."""
-        views.attach(self._state(), Shelf(self.folder), connection)
+        views.attach(self._state(), PartStore(self.folder), connection)
 
     def history(self) -> list[dict[str, Any]]:
         """Figures about each ingest, oldest first, as plain JSON values."""
-        return views.history(self._state(), Shelf(self.folder))
+        return views.history(self._state(), PartStore(self.folder))
 
     def _state(self) -> State:
         return load(self.folder).current
 
     def _after(self, staged: Path) -> State:
         plan = _read(self.validate(staged))
-        with _room(staged):
-            return merge(load(self.folder), plan, Shelf(staged, self.folder))[0].current
+        with disk_errors(staged):
+            return merge(load(self.folder), plan, PartStore(staged, self.folder))[0].current
 
     def _empty(self) -> InputError:
         return InputError(f"There are no events in {self.folder} yet. Name a log to ingest.")
 
     @contextmanager
     def _turn(self) -> Iterator[Manifest]:
-        with _room(self.folder):
+        with disk_errors(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / "lock"):
                 yield load(self.folder)
 
 
-def _read(scratch: Path) -> Plan:
-    return Plan.model_validate_json((scratch / _PLAN).read_bytes())
+def _read(scratch: Path) -> PendingIngest:
+    return PendingIngest.model_validate_json((scratch / _PLAN).read_bytes())
 
 
-def _write(plan: Plan, scratch: Path) -> None:
+def _write(plan: PendingIngest, scratch: Path) -> None:
     draft = scratch / f"{_PLAN}.draft"
     draft.write_text(plan.model_dump_json(), encoding="utf-8")
     draft.replace(scratch / _PLAN)
 
 
 @contextmanager
-def _room(folder: Path) -> Iterator[None]:
+def disk_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, duckdb.IOException) as error:

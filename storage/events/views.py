@@ -10,7 +10,7 @@ from ...pipelines.clock import Clock
 from ...pipelines.duck import connect, name, parquet_files
 from ...pipelines.ingest.assembly import own_columns
 from ...pipelines.ingest.mapping import Mapping
-from ...pipelines.ingest.parts import Part, Shelf
+from ...pipelines.ingest.parts import Part, PartStore
 from .manifest import State
 
 _NO_EVENTS = "SELECT '' AS source, '' AS target, NULL::TIMESTAMP AS time, '' AS kind LIMIT 0"
@@ -20,21 +20,23 @@ _NO_REJECTS = (
 _GAPS_SHOWN = 3
 
 
-def attach(state: State, shelf: Shelf, connection: duckdb.DuckDBPyConnection) -> None:
+def attach(state: State, part_store: PartStore, connection: duckdb.DuckDBPyConnection) -> None:
     alike = defaultdict(list)
     for part in state.parts:
         alike[part.columns].append(part)
     mapping = state.mapping or Mapping()
     own = own_columns(state.parts, mapping, vectors=True)
-    events = " UNION ALL ".join(_select(parts, own, mapping, shelf) for parts in alike.values())
-    rejects = parquet_files(shelf.path(part.name) for part in state.rejects) if state.rejects else _NO_REJECTS
+    events = " UNION ALL ".join(_select(parts, own, mapping, part_store) for parts in alike.values())
+    rejects = (
+        parquet_files(part_store.path(part.name) for part in state.rejects) if state.rejects else _NO_REJECTS
+    )
     connection.execute(f"CREATE OR REPLACE VIEW events AS {events or _NO_EVENTS}")
     connection.execute(
         f'CREATE OR REPLACE VIEW rejected AS SELECT file, line, reason, source, target, "row" FROM {rejects}'
     )
 
 
-def _select(parts: list[Part], own: dict[str, str], mapping: Mapping, shelf: Shelf) -> str:
+def _select(parts: list[Part], own: dict[str, str], mapping: Mapping, part_store: PartStore) -> str:
     def column(written: object) -> str:
         stored = parts[0].stored_name(written) if written else None
         return f"nullif({name(stored)}, '')" if stored else "NULL::VARCHAR"
@@ -47,18 +49,18 @@ def _select(parts: list[Part], own: dict[str, str], mapping: Mapping, shelf: She
     )
     columns = ["source", "target", f"{time} AS time", f"trim({column(mapping.settings.kind)}) AS kind"]
     columns += [f"{column(written)} AS {name(shown)}" for shown, written in own.items()]
-    return f"SELECT {', '.join(columns)} FROM {parquet_files(shelf.path(part.name) for part in parts)}"
+    return f"SELECT {', '.join(columns)} FROM {parquet_files(part_store.path(part.name) for part in parts)}"
 
 
-def history(state: State, shelf: Shelf) -> list[dict[str, Any]]:
+def history(state: State, part_store: PartStore) -> list[dict[str, Any]]:
     """Times, gaps and repeated pairs are those of the events that are still stored."""
     clock = (state.mapping or Mapping()).clock
-    new_pairs, figures = _new_pairs(state, shelf), []
+    new_pairs, figures = _new_pairs(state, part_store), []
     by_ingest = defaultdict(list)
     for part in state.parts:
         by_ingest[part.ingest].append(part)
     times = {
-        number: _distinct([shelf.read(part, ["time"])["time"] for part in parts])
+        number: _distinct([part_store.read(part, ["time"])["time"] for part in parts])
         for number, parts in by_ingest.items()
     }
     gaps = _gaps(_distinct(list(times.values())))
@@ -85,7 +87,7 @@ def _distinct(arrays: list[Any]) -> np.ndarray:
     return ticks[np.diff(ticks, prepend=ticks[:1] - 1) != 0]
 
 
-def _new_pairs(state: State, shelf: Shelf) -> dict[int, int]:
+def _new_pairs(state: State, part_store: PartStore) -> dict[int, int]:
     """How many pairs each ingest was the first to bring."""
     if not state.parts or state.mapping is None:
         return {}
@@ -96,7 +98,7 @@ def _new_pairs(state: State, shelf: Shelf) -> dict[int, int]:
             connection.sql(
                 f"""SELECT ingest, count(*) FROM (
                         SELECT min({[part.ingest for part in state.parts]}[file_index::INT + 1]) AS ingest
-                        FROM {parquet_files(shelf.path(part.name) for part in state.parts)} GROUP BY hash({pair})
+                        FROM {parquet_files(part_store.path(part.name) for part in state.parts)} GROUP BY hash({pair})
                     ) GROUP BY ingest"""
             ).fetchall()
         )

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Workers:
+class RayNodes:
     """One for each node that offers CPUs, because each holds a whole history. All are the size of the smallest."""
 
     nodes: dict[str, str]  # host names, by node id
@@ -35,7 +35,7 @@ class Workers:
     gpus: int
 
     @classmethod
-    def alive(cls) -> "Workers":
+    def alive(cls) -> "RayNodes":
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
         if not nodes:
             raise OperationError("No node of the Ray cluster offers a CPU. Start one that does.")
@@ -144,7 +144,7 @@ def _check_nodes(proof: Path, writing: bool) -> None:
             shared = proof.read_bytes() == content and (not writing or os.access(proof.parent, os.W_OK))
         return found, shared
 
-    for host, (found, shared) in Workers.alive().ask(inspect):
+    for host, (found, shared) in RayNodes.alive().ask(inspect):
         if found != release:
             raise SettingsError(
                 f"The Ray node {host} has {f'tidegraph {found}' if found else 'no tidegraph'}, and this is "

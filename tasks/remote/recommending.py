@@ -11,23 +11,23 @@ import pyarrow as pa
 import ray
 import torch
 
-from ...pipelines.serving import Recommender
-from ...pipelines.serving.shards import recommend_shard, source_shards
+from ...pipelines.recommending import Recommender
+from ...pipelines.recommending.shards import recommend_shard, source_shards
 from ...storage.pyfunc import Package
-from .cluster import Workers, failures
+from .cluster import RayNodes, failures
 
 AHEAD = 3  # shards under way for each worker, which bounds what waits in Ray's object store
 
 
 def spread_recommendations(package: Package, k: int) -> Iterator[pa.Table]:
     """The same tables, in the same order, as one process makes. Ray repeats the shard of a lost worker."""
-    workers, call = Workers.alive(), uuid4().hex
-    task = ray.remote(**workers.task_options)(_recommend)
+    ray_nodes, call = RayNodes.alive(), uuid4().hex
+    task = ray.remote(**ray_nodes.task_options)(_recommend)
     submitted = (
-        task.remote(package.folder, call, workers.cpus, sources, k)
+        task.remote(package.folder, call, ray_nodes.cpus, sources, k)
         for sources in source_shards(package.recommender, k)
     )
-    waiting = deque(islice(submitted, AHEAD * len(workers.nodes)))
+    waiting = deque(islice(submitted, AHEAD * len(ray_nodes.nodes)))
     while waiting:
         with failures("recommending"):
             table = ray.get(waiting.popleft())

@@ -1,4 +1,4 @@
-"""Data-parallel training with Ray Train. Every worker runs the one training loop, as a member of a team."""
+"""Data-parallel training with Ray Train. Every worker runs the one training loop, as a member of a workers."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,12 +13,12 @@ from ray.train.torch import TorchConfig, TorchTrainer
 
 from ...pipelines.errors import TidegraphError
 from ...pipelines.graph import Dataset
-from ...pipelines.models.settings import ModelSettings
-from ...pipelines.serving import fit_prepared
+from ...pipelines.recommending import fit_prepared
 from ...pipelines.training.checkpoint import Weights
-from ...pipelines.training.team import Team
+from ...pipelines.training.settings import ModelSettings
+from ...pipelines.training.workers import Workers
 from ...storage.errors import OperationError
-from .cluster import RETRIES, Workers, failures, gist
+from .cluster import RETRIES, RayNodes, failures, gist
 
 MOST_WORKERS = 16  # each reads the whole history and takes every step, so more would share too little
 
@@ -48,10 +48,10 @@ class _Trainer(TorchTrainer):
 def fit_together(fit: Fit, say: Callable[[str], None]) -> None:
     """After a loss, the nodes still alive go on from the checkpoint. Ray's own retry would wait for a lost node."""
     for retries_left in range(RETRIES, -1, -1):
-        workers = Workers.alive()
+        ray_nodes = RayNodes.alive()
         try:
             with failures("training"):
-                _attempt(fit, workers, say)
+                _attempt(fit, ray_nodes, say)
             return
         except TrainingFailedError as error:
             causes = list(getattr(error, "worker_failures", {}).values())
@@ -64,20 +64,20 @@ def fit_together(fit: Fit, say: Callable[[str], None]) -> None:
                 ) from error
             say(f"A worker failed, so training goes on from its last finished epoch. {reason}")
             with suppress(OperationError):
-                workers.ask(lambda: None)  # a lost node counts as alive until Ray gives up on it
+                ray_nodes.ask(lambda: None)  # a lost node counts as alive until Ray gives up on it
 
 
-def _attempt(fit: Fit, workers: Workers, say: Callable[[str], None]) -> None:
-    count = min(len(workers.nodes), MOST_WORKERS)
+def _attempt(fit: Fit, ray_nodes: RayNodes, say: Callable[[str], None]) -> None:
+    count = min(len(ray_nodes.nodes), MOST_WORKERS)
     say(f"Ray workers: {count}.")
     _Trainer(
         _work,
-        train_loop_config={"fit": fit, "threads": workers.cpus},
+        train_loop_config={"fit": fit, "threads": ray_nodes.cpus},
         torch_config=TorchConfig(backend="gloo"),
         scaling_config=ScalingConfig(
             num_workers=count,
-            use_gpu=bool(workers.gpus),
-            resources_per_worker={"CPU": workers.cpus},
+            use_gpu=bool(ray_nodes.gpus),
+            resources_per_worker={"CPU": ray_nodes.cpus},
             placement_strategy="SPREAD",
         ),
         run_config=RunConfig(
@@ -90,8 +90,8 @@ def _attempt(fit: Fit, workers: Workers, say: Callable[[str], None]) -> None:
 
 def _work(config: dict[str, Any]) -> None:
     torch.set_num_threads(config["threads"])
-    fit, team = config["fit"], Team(get_context().get_world_rank(), get_context().get_world_size())
-    options = {"team": team, "checkpoint": fit.checkpoint, "start_from": fit.start_from}
+    fit, workers = config["fit"], Workers(get_context().get_world_rank(), get_context().get_world_size())
+    options = {"workers": workers, "checkpoint": fit.checkpoint, "start_from": fit.start_from}
     recommender = fit_prepared(Dataset.load(fit.dataset), fit.name, fit.settings, **options)
-    if team.leads:
+    if workers.is_first:
         recommender.save(fit.folder)

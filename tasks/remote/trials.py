@@ -17,24 +17,24 @@ from prefect_ray import RayTaskRunner
 from prefect_ray.context import remote_options
 from ray.exceptions import RayError
 
-from ..contest import Ending, run_trial
-from .cluster import CONNECT_SECONDS, Workers, gist, terminable, this_node
+from ..trial_process import Ending, run_trial
+from .cluster import CONNECT_SECONDS, RayNodes, gist, terminable, this_node
 
 
 @contextmanager
 def spread(trials: list[Path]) -> Iterator[list[Callable[[], Ending]]]:
     """Start them all, and lend for each a function that waits for its end."""
-    workers, flow = Workers.alive(), FlowRunContext.get()
-    if not _reach_prefect(workers) or flow is None:
+    ray_nodes, flow = RayNodes.alive(), FlowRunContext.get()
+    if not _reach_prefect(ray_nodes) or flow is None:
         # prefect-ray's tasks report to Prefect themselves, and the workspace's own server listens on loopback only.
-        plain = ray.remote(**workers.task_options)(_trial)
-        yield [partial(_ending, partial(ray.get, plain.remote(trial, workers.cpus))) for trial in trials]
+        plain = ray.remote(**ray_nodes.task_options)(_trial)
+        yield [partial(_ending, partial(ray.get, plain.remote(trial, ray_nodes.cpus))) for trial in trials]
         return
     task = Task(_trial, name="trial", cache_policy=NO_CACHE, persist_result=False)
     with RayTaskRunner[Ending]() as runner:
         # The flow's parameters would go to the workers too, and a log's URL may hold credentials.
-        with flow.model_copy(update={"parameters": {}}), remote_options(**workers.task_options):
-            futures = [runner.submit(task, {"trial": trial, "threads": workers.cpus}) for trial in trials]
+        with flow.model_copy(update={"parameters": {}}), remote_options(**ray_nodes.task_options):
+            futures = [runner.submit(task, {"trial": trial, "threads": ray_nodes.cpus}) for trial in trials]
         yield [partial(_ending, future.result) for future in futures]
 
 
@@ -50,7 +50,7 @@ def _ending(wait: Callable[[], Any]) -> Ending:
         return {"error": gist(error)}
 
 
-def _reach_prefect(workers: Workers) -> bool:
+def _reach_prefect(ray_nodes: RayNodes) -> bool:
     url = urlsplit(PREFECT_API_URL.value())
     server = (url.hostname, url.port or socket.getservbyname(url.scheme))
 
@@ -61,4 +61,4 @@ def _reach_prefect(workers: Workers) -> bool:
             return False
         return True
 
-    return all(answer for _, answer in workers.ask(reaches))
+    return all(answer for _, answer in ray_nodes.ask(reaches))

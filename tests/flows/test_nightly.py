@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from tests.services import LATER_EVENTS, QUICK, RealServer, contents, rows, write_part
 from tidegraph import InputError, flows
 from tidegraph.flows.base import wait_for_records
-from tidegraph.pipelines.promotion import Comparison
+from tidegraph.pipelines.evaluation.gate import Comparison
 from tidegraph.storage.errors import OperationError, SilentFeedError
 from tidegraph.storage.registry import Registry
 from tidegraph.storage.releases import current_release

@@ -13,9 +13,9 @@ from tidegraph.pipelines.errors import SettingsError
 from tidegraph.pipelines.models import MODELS, embedding, model_settings
 from tidegraph.pipelines.models.ranker import model as ranker
 from tidegraph.pipelines.models.ranker.queries import horizon_queries
-from tidegraph.pipelines.ranking import Eligibility, Policy, eligibility, lists
+from tidegraph.pipelines.recommending import Eligibility, Policy, eligibility, lists
 from tidegraph.pipelines.signals import Signals, cursor, signals
-from tidegraph.pipelines.training.room import require_room_for_events
+from tidegraph.pipelines.training.memory import check_event_count
 
 EVENTS = example_events()
 
@@ -25,7 +25,7 @@ def test_all_cores_give_the_lists_and_reasons_of_one(monkeypatch):
     monkeypatch.setattr(lists, "MOST_RANKED_WHOLE", 4)
     monkeypatch.setattr(signals, "SHORTLISTS_AT_ONCE", 2)
     monkeypatch.setattr(ranker, "PAIRS_AT_ONCE", 24)
-    monkeypatch.setattr("tidegraph.pipelines.serving.reasons.PAIRS_AT_ONCE", 6)
+    monkeypatch.setattr("tidegraph.pipelines.recommending.reasons.PAIRS_AT_ONCE", 6)
     alone = model.recommend(k=3, reasons=True)
     torch.set_num_threads(4)
     try:
@@ -115,7 +115,7 @@ def test_a_job_that_cannot_fit_is_refused_with_the_setting_to_change(settings, c
 @pytest.mark.parametrize(("events", "cause"), [(10**9, "needs about"), (2 * 10**9, "A model takes")])
 def test_a_log_that_cannot_fit_is_refused_before_it_is_prepared(events, cause):
     with pytest.raises(SettingsError, match=f"{cause}.*keep fewer events with `where`"):
-        require_room_for_events(events, model_settings("ranker", {"max_memory": "6GB"}))
+        check_event_count(events, model_settings("ranker", {"max_memory": "6GB"}))
 
 
 @pytest.mark.parametrize("size", [0, 6, "6", "lots", "-1GB"])

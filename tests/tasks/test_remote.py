@@ -15,7 +15,7 @@ from tests.services import contents, eventually, free_port
 from tidegraph.pipelines.errors import SettingsError
 from tidegraph.pipelines.evaluation.evaluate import evaluate_from
 from tidegraph.pipelines.models import model_settings
-from tidegraph.pipelines.serving import fit_prepared, prepare_for, shards
+from tidegraph.pipelines.recommending import fit_prepared, prepare_for, shards
 from tidegraph.storage.pyfunc import Package
 from tidegraph.storage.releases import require_release
 from tidegraph.storage.tracking import Tracker
@@ -46,11 +46,15 @@ def watch_workers(monkeypatch, folder):
         from tidegraph.pipelines.training import loop
         from tidegraph.tasks.remote import training
 
-        def epoch(objective, team, optimiser, number, on_step, run_epoch=loop._run_epoch):
-            result = run_epoch(objective, team, optimiser, number, on_step)
+        def epoch(objective, workers, optimiser, number, on_step, run_epoch=loop._run_epoch):
+            result = run_epoch(objective, workers, optimiser, number, on_step)
             weights = sum(float(each.sum()) for each in objective.model.state_dict().values())
             note(
-                f"rank-{team.rank}", number, result.validation, weights, len(objective.training["next_event"])
+                f"rank-{workers.rank}",
+                number,
+                result.validation,
+                weights,
+                len(objective.training["next_event"]),
             )
             return result
 
@@ -160,11 +164,11 @@ def test_a_cancelled_flow_stops_waiting_for_the_workers(joined):
     from prefect.exceptions import TerminationSignal
     from prefect.utilities.engine import capture_sigterm
 
-    from tidegraph.tasks.remote.cluster import Workers
+    from tidegraph.tasks.remote.cluster import RayNodes
 
-    driver, node = os.getpid(), Workers.alive().nodes.popitem()
+    driver, node = os.getpid(), RayNodes.alive().nodes.popitem()
     with capture_sigterm(), pytest.raises(TerminationSignal):
-        Workers(dict([node]), 1, 0).ask(
+        RayNodes(dict([node]), 1, 0).ask(
             lambda: (time.sleep(0.2), os.kill(driver, signal.SIGTERM), time.sleep(20))
         )
 

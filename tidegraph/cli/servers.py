@@ -24,7 +24,7 @@ def serve(request: Request, host: Host = "127.0.0.1", port: Port = 5001) -> None
 
     require_release(request.workspace)
     with listen(port, host) as listener:
-        from ..storage.scoring import scoring_app
+        from ..server import scoring_app
 
         _serve(scoring_app(request.workspace), listener, "POST to {}/invocations")
 
@@ -32,8 +32,8 @@ def serve(request: Request, host: Host = "127.0.0.1", port: Port = 5001) -> None
 @with_request(as_json=False)
 def ui(request: Request, host: Host = "127.0.0.1", port: Port = 8050) -> None:
     """The dashboard, with the MLflow and Prefect UIs beside it."""
+    from ..dashboard import dashboard_app
     from ..pipelines.ingest import redact
-    from ..pipelines.reports.dashboard import dashboard_app
     from ..storage.servers import listen
 
     workspace = request.workspace.require()

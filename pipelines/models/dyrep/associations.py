@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from ...graph import UNKNOWN, EventLog
-from ...graph.arrays import with_room
+from ...graph.arrays import grow
 
 
 class FirstEvents:
@@ -30,7 +30,7 @@ class FirstEvents:
                 new = run.take(np.searchsorted(run, pairs), mode="clip") != pairs
                 pairs, rows = pairs[new], rows[new]
             self._remember(pairs)
-            self._marks = with_room(self._marks, len(log))
+            self._marks = grow(self._marks, len(log))
             self._marks[self._read + rows] = True
             self._read = len(log)
         return self._marks[events]

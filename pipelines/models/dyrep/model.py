@@ -10,7 +10,7 @@ from ...clock import HOUR
 from ...errors import SettingsError
 from ...graph import UNKNOWN, History, Schema
 from ...graph.arrays import slices
-from ..base import Objective
+from ...training.model import Objective
 from ..lookups import Lookup
 from ..recurrent import EVENTS_AT_ONCE, RecurrentModel
 from .associations import FirstEvents, associate, initial_rows
@@ -44,7 +44,7 @@ class DyRep(RecurrentModel):
         self.intensity = Intensity(size, settings.bilinear, schema.undirected)
         rows = 0 if settings.associations is None else schema.trained_nodes
         self.initial_neighbours = nn.Buffer(torch.zeros(rows, settings.neighbours, dtype=torch.int32))
-        self.rivals = nn.Buffer(torch.zeros(2, RIVALS, dtype=torch.int32))  # sources, then targets
+        self.negatives = nn.Buffer(torch.zeros(2, RIVALS, dtype=torch.int32))  # sources, then targets
         self.pace = nn.Buffer(torch.zeros(PACE_TERMS))
         self.median_gap = nn.Buffer(torch.tensor(schema.gap))
 
@@ -56,7 +56,7 @@ class DyRep(RecurrentModel):
 
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         objective = SurvivalObjective(self, train_stop)
-        self.rivals.copy_(self.tensor(np.stack([side.sample(RIVALS, rng) for side in objective.sides])))
+        self.negatives.copy_(self.tensor(np.stack([side.sample(RIVALS, rng) for side in objective.sides])))
         _, gaps = self._true_waits(np.arange(0, train_stop, train_stop // BASELINE_EVENTS + 1))
         if len(gaps):
             self.median_gap.fill_(int(np.median(gaps)))
@@ -182,26 +182,32 @@ class DyRep(RecurrentModel):
     def gaps(self, pairs: np.ndarray, times: np.ndarray) -> np.ndarray:
         return recent_gaps(self.history, self.schema, pairs, times)
 
-    def survival(self, pairs: np.ndarray, rivals: np.ndarray, times: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Each pair's λ by kind, and Λ: the mean λ with its source, plus that with its target, swapped for a rival.
+    def survival(self, pairs: np.ndarray, negatives: np.ndarray, times: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Each pair's λ by kind, and Λ: the mean λ with its source, plus that with its target, swapped for a negative.
 
-        `pairs` is [Q, 2] and `rivals` [Q, 2, samples].
+        `pairs` is [Q, 2] and `negatives` [Q, 2, samples].
         """
-        nodes = np.column_stack([pairs, rivals.reshape(len(pairs), -1)])
+        nodes = np.column_stack([pairs, negatives.reshape(len(pairs), -1)])
         z = self.encode(nodes.ravel(), times.repeat(nodes.shape[1])).view(*nodes.shape, -1)
-        source, target, rival_sources, rival_targets = z.split([1, 1, rivals.shape[2], rivals.shape[2]], 1)
-        from_source = self.intensity(
-            self.intensity.queries(source.squeeze(1)), torch.cat([target, rival_targets], 1)
+        source, target, negative_sources, negative_targets = z.split(
+            [1, 1, negatives.shape[2], negatives.shape[2]], 1
         )
-        to_target = self.intensity(self.intensity.queries(target.squeeze(1), as_targets=True), rival_sources)
+        from_source = self.intensity(
+            self.intensity.queries(source.squeeze(1)), torch.cat([target, negative_targets], 1)
+        )
+        to_target = self.intensity(
+            self.intensity.queries(target.squeeze(1), as_targets=True), negative_sources
+        )
         return from_source[..., 0], (from_source[..., 1:] + to_target).sum(1).mean(1)
 
     @torch.no_grad()
     def waits(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
-        pairs, rivals = np.column_stack([sources, targets]), self.rivals.cpu().numpy()
+        pairs, negatives = np.column_stack([sources, targets]), self.negatives.cpu().numpy()
         own, total = np.empty((2, len(times)))
         for rows in self.chunks(times, WAITS_AT_ONCE):
-            rates, sums = self.survival(pairs[rows], np.tile(rivals, (len(times[rows]), 1, 1)), times[rows])
+            rates, sums = self.survival(
+                pairs[rows], np.tile(negatives, (len(times[rows]), 1, 1)), times[rows]
+            )
             own[rows], total[rows] = rates.sum(1).cpu().numpy(), sums.cpu().numpy()
         return predicted_waits(self.schema, self.pace.cpu().numpy(), self.gaps(pairs, times), own, total)
 

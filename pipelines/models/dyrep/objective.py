@@ -40,8 +40,10 @@ class SurvivalObjective(StreamObjective):
     def loss(self, slots: np.ndarray, results: Tensor, rng: np.random.Generator) -> Tensor:
         model, events = self.model, slots // 2
         pairs, times = model.history.log.ends[events], model.history.log.time[events]
-        rivals = np.stack([side.sample((len(events), model.settings.samples), rng) for side in self.sides], 1)
-        rates, total = model.survival(pairs, rivals, times)
+        negatives = np.stack(
+            [side.sample((len(events), model.settings.samples), rng) for side in self.sides], 1
+        )
+        rates, total = model.survival(pairs, negatives, times)
         own = rates.gather(1, model.tensor(model.kinds(events)).unsqueeze(1)).squeeze(1)
         gaps = model.gaps(pairs, times)
         self._seen.append((gaps, torch.stack([rates.sum(1), total]).detach()))

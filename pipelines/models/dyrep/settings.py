@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_serializer, field_validator
 
 from ...ingest.credentials import redact
-from ..settings import ModelSettings
+from ...training.settings import ModelSettings
 
 
 class DyRepSettings(ModelSettings):

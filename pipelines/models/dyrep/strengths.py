@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from torch import Tensor
 
-from ..transfer import upload
+from ...training.transfer import upload
 from .associations import Changes
 
 

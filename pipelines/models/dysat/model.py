@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...graph import History, Schema
-from ...graph.arrays import with_room
-from ...graph.periods import Timeline
+from ...graph.arrays import grow
+from ...graph.periods import PeriodIndex
 from ...graph.snapshots import Sample, Snapshot, counted, prepared_snapshots
-from ..base import Objective
+from ...training.model import Objective
 from ..embedding import NODES_AT_ONCE, EmbeddingModel
 from ..lookups import Lookup
 from .layers import StructuralAttention, TemporalAttention
@@ -38,7 +38,7 @@ class DySAT(EmbeddingModel):
         self.link_weights = nn.Parameter(torch.ones(size))
 
     def attach(self, history: History) -> None:
-        self._timeline = Timeline(self.periods)
+        self._period_index = PeriodIndex(self.periods)
         self._snapshots: dict[tuple[int, int], Snapshot] = {}
         super().attach(history)
 
@@ -60,8 +60,8 @@ class DySAT(EmbeddingModel):
         return WalkObjective(self, train_stop)
 
     @property
-    def timeline(self) -> Timeline:
-        return self._timeline.follow(self.history.log)
+    def period_index(self) -> PeriodIndex:
+        return self._period_index.follow(self.history.log)
 
     def snapshots(self, bounds: list[tuple[int, int]]) -> list[Snapshot]:
         for pair in set(bounds) - self._snapshots.keys():
@@ -77,7 +77,9 @@ class DySAT(EmbeddingModel):
         positions = log.position(times)
         if not len(log):
             return positions
-        starts = self.timeline.starts[np.maximum(np.searchsorted(self.timeline.starts, positions) - 1, 0)]
+        starts = self.period_index.starts[
+            np.maximum(np.searchsorted(self.period_index.starts, positions) - 1, 0)
+        ]
         doublings = np.log2(np.maximum((positions - starts) // (REFRESHES * self.settings.batch_size), 1))
         batched = np.maximum(
             log.batch_start(positions, self.settings.batch_size << doublings.astype(int)), starts
@@ -87,12 +89,12 @@ class DySAT(EmbeddingModel):
 
     def seek(self, position: int) -> None:
         if position != self._position:
-            bounds = self.timeline.window(position, self.settings.steps)
+            bounds = self.period_index.window(position, self.settings.steps)
             self._window = self.snapshots(bounds)
             self._snapshots = dict(zip(bounds, self._window, strict=True))
             self._position, self._first_serial = position, self._next_serial
         if len(self._serials) < len(self.history.nodes):
-            self._serials = with_room(self._serials, len(self.history.nodes), -1)
+            self._serials = grow(self._serials, len(self.history.nodes), -1)
             self._embeddings = torch.empty(len(self._serials), self.settings.dimensions, device=self.device)
             self._first_serial = self._next_serial
 
@@ -112,7 +114,7 @@ class DySAT(EmbeddingModel):
     @torch.no_grad()
     def embed_steps(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.seek(len(self.history))
-        bounds = self.timeline.window(len(self.history), self.settings.steps)
+        bounds = self.period_index.window(len(self.history), self.settings.steps)
         window, steps = self._window, np.arange(len(bounds))
         vectors = torch.cat(
             [

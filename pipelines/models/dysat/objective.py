@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from ...graph import NegativeSampler
 from ...graph.snapshots import Sample, Snapshot
-from ..base import Objective
+from ...training.model import Objective
 from ..lookups import LookupAdam
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Window:
     """Consecutive snapshots and the positions that bound them. It is learned from the position `first` on."""
 
     def __init__(self, model: "DySAT", stop: int, first: int) -> None:
-        self.bounds = model.timeline.window(stop, model.settings.steps)
+        self.bounds = model.period_index.window(stop, model.settings.steps)
         self.snapshots, self.first = model.snapshots(self.bounds), first
         nodes, self.negatives = {}, {}
         for step, ((start, end), snapshot) in enumerate(zip(self.bounds, self.snapshots, strict=True)):
@@ -140,6 +140,6 @@ class WalkObjective(Objective):
         model, weight = self.model, self.model.settings.forecast_weight
         sources, targets, random = (embeddings if weight else embeddings.detach()).unbind(1)
         sources = sources * model.link_weights
-        rivals = (sources @ random.T).masked_fill(model.tensor(steps[:, None] != steps), -torch.inf)
-        logits = torch.column_stack([(sources * targets).sum(1), rivals])
+        negatives = (sources @ random.T).masked_fill(model.tensor(steps[:, None] != steps), -torch.inf)
+        logits = torch.column_stack([(sources * targets).sum(1), negatives])
         return -(weight or 1) * logits.log_softmax(1)[:, 0].mean()

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from ...graph import Schema
 from ...graph.periods import Periods
-from ..settings import ModelSettings
+from ...training.settings import ModelSettings
 
 DEFAULT_SNAPSHOTS = 12
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..transfer import upload
+from ...training.transfer import upload
 
 
 class CoupledRNNs(nn.Module):

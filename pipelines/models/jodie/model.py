@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...graph import UNKNOWN, Schema
-from ..base import Objective
+from ...training.model import Objective
+from ...training.settings import ModelSettings
 from ..embedding import NODES_AT_ONCE
 from ..lookups import Lookup
 from ..recurrent import RecurrentModel, StreamObjective
-from ..settings import ModelSettings
 from .layers import CoupledRNNs, StaticCodes, t_batches
 
 

@@ -1,4 +1,4 @@
-"""For each query, its true targets and a sample of rivals, with the chance that each had of being sampled."""
+"""For each query, its true targets and a sample of negatives, with the chance that each had of being sampled."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -25,10 +25,10 @@ ABSENT = -1e4  # the log weight of padding
 
 @dataclass(frozen=True)
 class Examples:
-    """A row holds a query's true targets, then its rivals."""
+    """A row holds a query's true targets, then its negatives."""
 
     inputs: Tensor  # [Q, targets, features], in half precision to save memory
-    log_weights: Tensor  # [Q, targets]: −log of the target's chance of being drawn as a rival
+    log_weights: Tensor  # [Q, targets]: −log of the target's chance of being drawn as a negative
     shares: Tensor  # [Q, true targets]: of the query's weight
 
     def __len__(self) -> int:
@@ -40,20 +40,20 @@ class Examples:
     def loss(self, scores: Tensor) -> Tensor:
         """A softmax ranks within a query; a logistic term makes scores log-odds, comparable across queries.
 
-        True targets get their weight too. Otherwise whatever is seldom drawn as a rival would score too high.
+        True targets get their weight too. Otherwise whatever is seldom drawn as a negative would score too high.
         """
-        true, rivals = self._split(scores + self.log_weights)
-        ranking = F.softplus(rivals.logsumexp(1, keepdim=True) - true)
-        odds = F.softplus(-true) + F.softplus(rivals).sum(1, keepdim=True)
+        true, negatives = self._split(scores + self.log_weights)
+        ranking = F.softplus(negatives.logsumexp(1, keepdim=True) - true)
+        odds = F.softplus(-true) + F.softplus(negatives).sum(1, keepdim=True)
         return ((ranking + ODDS_WEIGHT * odds) * self.shares).sum() / len(self)
 
     def _split(self, values: Tensor) -> tuple[Tensor, ...]:
         return values.tensor_split([self.shares.shape[1]], 1)
 
     def reciprocal_rank(self, scores: Tensor) -> float:
-        """The MRR of the true targets among the rivals, which the same correction makes a fair contest."""
-        true, rivals = self._split(scores + self.log_weights)
-        ranks = 1 + (rivals.unsqueeze(1) >= true.unsqueeze(2)).sum(2)
+        """The MRR of the true targets among the negatives, which the same correction makes a fair contest."""
+        true, negatives = self._split(scores + self.log_weights)
+        ranks = 1 + (negatives.unsqueeze(1) >= true.unsqueeze(2)).sum(2)
         return float((self.shares / ranks).sum() / self.shares.sum().clamp(min=1e-9))
 
 
@@ -91,9 +91,9 @@ def draw(
     count: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Some true targets and `count` rivals, each with the inverse of its chance.
+    """Some true targets and `count` negatives, each with the inverse of its chance.
 
-    Rivals come from the pool with a chance that falls by rank, and then from all the other targets alike.
+    Negatives come from the pool with a chance that falls by rank, and then from all the other targets alike.
     """
     chances = _chances(HARD_SHARE * count)
     hard = (rng.random(pool.shape) < chances) & (pool != UNKNOWN) & ~_contains(true, pool)
@@ -103,12 +103,12 @@ def draw(
         anyone.sample(is_hard.shape, rng),
         len(anyone.nodes) / (~is_hard).sum(1, keepdims=True),
     )
-    rivals = np.where(is_hard, np.take_along_axis(pool, order, 1), easy)
+    negatives = np.where(is_hard, np.take_along_axis(pool, order, 1), easy)
     weights = np.where(is_hard, 1 / chances[order], easy_weight * ~_contains(np.hstack([pool, true]), easy))
     chosen = _some_of(true, most_true, rng)
     in_pool = chosen[:, :, None] == pool[:, None, :]
     own_weights = np.where(in_pool.any(2), 1 / chances[in_pool.argmax(2)], easy_weight)
-    return np.hstack([chosen, rivals]), np.hstack([own_weights, weights])
+    return np.hstack([chosen, negatives]), np.hstack([own_weights, weights])
 
 
 def _some_of(true: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:

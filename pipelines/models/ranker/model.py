@@ -15,9 +15,9 @@ from ...graph import Dataset, History, Schema
 from ...graph.arrays import slices
 from ...signals.features import LOGGED, signal_of_each_column
 from ...training import train
-from ...training.team import Team
+from ...training.model import Model, Objective
+from ...training.workers import Workers
 from .. import model_class
-from ..base import Model, Objective
 from .importance import signal_shares
 from .objective import QUERY_SHARE, RankingObjective
 from .settings import RankerSettings
@@ -74,8 +74,8 @@ class Ranker(Model):
         start = self._train_encoder(train_stop) if self.settings.has_encoder else 0
         return RankingObjective(self, start, train_stop, rng)
 
-    def shared_objective(self, train_stop: int, rng: np.random.Generator, team: Team) -> Objective:
-        return RankingObjective(self, 0, train_stop, rng, team)
+    def shared_objective(self, train_stop: int, rng: np.random.Generator, workers: Workers) -> Objective:
+        return RankingObjective(self, 0, train_stop, rng, workers)
 
     def footprint(self, events: int, nodes: int) -> Counter[str]:
         settings = self.settings

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from ...errors import InputError
-from ...evaluation.scores import sample
-from ...training.team import ALONE, Team
-from ..base import Objective
+from ...graph.arrays import sample
+from ...training.model import Objective
+from ...training.workers import ALONE, Workers
 from .examples import Examples, make_examples
 from .queries import horizon_queries, next_event_queries
 
@@ -36,11 +36,11 @@ def wanted_slots(model: "Ranker") -> np.ndarray:
 
 
 def examples_by_task(
-    model: "Ranker", start: int, stop: int, most: int, rng: np.random.Generator, team: Team = ALONE
+    model: "Ranker", start: int, stop: int, most: int, rng: np.random.Generator, workers: Workers = ALONE
 ) -> dict[str, Examples]:
     """Examples for each of the model's networks from the events start..stop; none if no event there is wanted.
 
-    A team's members draw the same queries, and each builds the examples of its own share.
+    All workers draw the same queries, and each builds the examples of its own share.
     """
     log, wanted = model.history.log, wanted_slots(model)
     slots = 2 * start + np.flatnonzero(wanted[2 * start : 2 * stop])
@@ -52,8 +52,8 @@ def examples_by_task(
         else:
             queries = next_event_queries(log, slots, count, rng)
         model.bookmark(int(log.position(queries.time[0])))
-        own = queries[team.share(len(queries))]
-        made = make_examples(model, own, wanted, MOST_TRUE[task], anyone, team.own(rng))
+        own = queries[workers.share(len(queries))]
+        made = make_examples(model, own, wanted, MOST_TRUE[task], anyone, workers.own(rng))
         examples[task] = replace(made, shares=made.shares * float(own.weight.mean() / queries.weight.mean()))
     return examples
 
@@ -61,18 +61,18 @@ def examples_by_task(
 class RankingObjective(Objective):
     """Features do not depend on the weights, so they are computed once for all epochs."""
 
-    measure = "MRR among sampled rivals"
+    measure = "MRR among sampled negatives"
     anneals = True
     model: "Ranker"
 
     def __init__(
-        self, model: "Ranker", start: int, train_stop: int, rng: np.random.Generator, team: Team = ALONE
+        self, model: "Ranker", start: int, train_stop: int, rng: np.random.Generator, workers: Workers = ALONE
     ) -> None:
         super().__init__(model, train_stop)
-        self.team = team
-        self.training = examples_by_task(model, start, train_stop, model.settings.queries, rng, team)
+        self.workers = workers
+        self.training = examples_by_task(model, start, train_stop, model.settings.queries, rng, workers)
         self.validation = examples_by_task(
-            model, train_stop, len(model.history), VALIDATION_QUERIES, rng, team
+            model, train_stop, len(model.history), VALIDATION_QUERIES, rng, workers
         )
         model.signals.cursor.drop_bookmark()
         if not self.training:
@@ -81,9 +81,9 @@ class RankingObjective(Objective):
                 "Check the source and target columns, or set allow_self=true."
             )
         for task, examples in self.training.items():
-            rows = model.tensor(sample(np.arange(len(examples)), CALIBRATION_QUERIES // team.size, rng))
-            model.network(task).calibrate(team.joined(examples[rows].inputs.flatten(0, 1)).float())
-        queries = {task: team.total(len(examples)) for task, examples in self.training.items()}
+            rows = model.tensor(sample(np.arange(len(examples)), CALIBRATION_QUERIES // workers.size, rng))
+            model.network(task).calibrate(workers.joined(examples[rows].inputs.flatten(0, 1)).float())
+        queries = {task: workers.total(len(examples)) for task, examples in self.training.items()}
         self.steps = max(ceil(queries["next_event"] / model.settings.batch_size), FEWEST_STEPS)
         self.batch_sizes = {task: ceil(count / self.steps) for task, count in queries.items()}
 
@@ -91,14 +91,14 @@ class RankingObjective(Objective):
         return torch.optim.AdamW(self.model.networks.parameters(), weight_decay=0.05, fused=True)
 
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
-        own = self.team.own(rng)
+        own = self.workers.own(rng)
         batches = {task: self._batches(task, own) for task in self.training}
         for step in range(self.steps):
             yield torch.stack([self._loss(task, rows[step]) for task, rows in batches.items()]).sum()
 
     def validate(self, rng: np.random.Generator) -> float:
         ranks = [
-            self.team.mean(
+            self.workers.mean(
                 each.reciprocal_rank(self.model.network(task)(each.inputs)), float(each.shares.sum())
             )
             for task, each in self.validation.items()
@@ -106,11 +106,13 @@ class RankingObjective(Objective):
         return float(np.mean(ranks)) if ranks else 0.0
 
     def _batches(self, task: str, rng: np.random.Generator) -> Tensor:
-        size = max(self.team.part(self.batch_sizes[task]), 1)
+        size = max(self.workers.part(self.batch_sizes[task]), 1)
         return self.model.tensor(np.resize(rng.permutation(len(self.training[task])), (self.steps, size)))
 
     def _loss(self, task: str, rows: Tensor) -> Tensor:
         """Weighted so that the members' mean is the loss of the whole batch, however it divides among them."""
         batch, whole = self.training[task][rows], self.batch_sizes[task]
         loss = batch.loss(self.model.network(task)(batch.inputs))
-        return loss if self.team.size == 1 else loss * (self.team.size * self.team.part(whole) / whole)
+        return (
+            loss if self.workers.size == 1 else loss * (self.workers.size * self.workers.part(whole) / whole)
+        )

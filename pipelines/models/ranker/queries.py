@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...evaluation.scores import sample
 from ...graph import UNKNOWN, EventLog, History
-from ...graph.arrays import distinct
+from ...graph.arrays import distinct, sample
 
 MOST_TRUE_TARGETS = 256
 CUT_OFFS_PER_HORIZON = 4

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from ...training.settings import ModelSettings
 from .. import model_settings
-from ..settings import ModelSettings
 
 
 class RankerSettings(ModelSettings):

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...graph import UNKNOWN, NegativeSampler, Schema
-from ...graph.places import Places
+from ...graph.batch_index import BatchIndex
 from ...kmeans import k_means, node_weights
-from ..base import Objective
+from ...training.model import Objective
+from ...training.settings import ModelSettings
 from ..embedding import EmbeddingModel
-from ..settings import ModelSettings
 from . import equations
 from .optimiser import DistinctRowsAdam
 from .start import recency, starting_embeddings
@@ -112,7 +112,7 @@ class ClusterObjective(Objective):
         most = min(settings.train_events, settings.events_per_epoch)
         self.chances = chances / max(chances.sum() / most, 1)  # of being in an epoch
         self.steps = math.ceil(self.chances.sum() / settings.batch_size)
-        self._places = Places()
+        self._batch_index = BatchIndex()
 
     def optimiser(self) -> torch.optim.Optimizer:
         """Sparse, so that a step touches only the nodes of its batch."""
@@ -147,7 +147,7 @@ class ClusterObjective(Objective):
 
         Every loss masks the padding, so UNKNOWN's row gets no gradient and stays zero.
         """
-        nodes, _, places = self._places.distinct(np.concatenate([group.ravel() for group in groups]))
+        nodes, _, places = self._batch_index.distinct(np.concatenate([group.ravel() for group in groups]))
         z = F.embedding(self.model.tensor(nodes), self.model.z, sparse=True)
         parts = self.model.tensor(places).split([group.size for group in groups])
         return [

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ...graph import UNKNOWN, EventLog, Schema
-from ...graph.arrays import slices, with_room
-from ..base import Objective
+from ...graph.arrays import grow, slices
+from ...training.model import Objective
 from ..embedding import NODES_AT_ONCE
 from ..memory import MemoryModel
 from .layers import GraphAttention, GraphSum, LinkEncoding, RoleMessages, near_identity
@@ -187,7 +187,7 @@ class TGN(MemoryModel):
     def _padded_log(self) -> EventLog:
         """Padding reads the last event and is then masked, so an emptied history needs one to read."""
         log = self.history.log
-        return log if len(log) else EventLog(*(with_room(column, 1) for column in vars(log).values()))
+        return log if len(log) else EventLog(*(grow(column, 1) for column in vars(log).values()))
 
     def _is_target(self, slots: np.ndarray) -> np.ndarray:
         return (slots & 1 == 1) & (not self.schema.undirected)

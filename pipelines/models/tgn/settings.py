@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from ..settings import ModelSettings
+from ...training.settings import ModelSettings
 
 
 class TGNSettings(ModelSettings):

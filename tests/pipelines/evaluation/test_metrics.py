@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, ndcg_score, roc_auc_score
 
-from tidegraph.pipelines.evaluation.metrics import (
+from tidegraph.pipelines.metrics import (
     area_under_curve,
     average_precision,
     interval,

@@ -10,7 +10,7 @@ from tidegraph.pipelines.evaluation.baselines import baselines
 from tidegraph.pipelines.evaluation.horizon import cut_offs, judge_horizon
 from tidegraph.pipelines.evaluation.next_event import judge_next_event
 from tidegraph.pipelines.prepare import prepare
-from tidegraph.pipelines.ranking import Eligibility, Policy
+from tidegraph.pipelines.recommending import Eligibility, Policy
 
 PAST = [("a", "b", 1), ("a", "b", 2), ("a", "c", 3), ("d", "a", 4), ("e", "f", 5)]
 
@@ -52,7 +52,7 @@ def test_a_target_never_seen_is_a_miss_and_groups_are_told_apart():
     }
 
 
-def test_the_policy_removes_events_and_rivals_alike():
+def test_the_policy_removes_events_and_negatives_alike():
     found, judgement = ranks([("a", "a", 6), ("a", "b", 7), ("a", "c", 8), ("a", "f", 9)], block=("c", "d"))
     assert judgement.facts["ineligible"] == 2 and found["latest_partner"][0] == 1
     assert ranks([("a", "b", 6), ("a", "d", 7)], allow_seen=False)[0]["seen_before"] == [2]

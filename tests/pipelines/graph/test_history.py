@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from tests.support import events_of, streams
 from tidegraph.pipelines.graph import Dataset, NegativeSampler
+from tidegraph.pipelines.graph.batch_index import BatchIndex
 from tidegraph.pipelines.graph.negatives import historical_pairs
-from tidegraph.pipelines.graph.places import Places
 from tidegraph.pipelines.prepare import prepare
 
 
@@ -42,7 +42,7 @@ def test_later_events_do_not_move_a_batch_boundary(rows, size, data):
 
 @given(st.lists(st.lists(st.integers(0, 30), min_size=1), min_size=1, max_size=4))
 def test_places_number_each_batch_afresh(batches):
-    places = Places()
+    places = BatchIndex()
     for nodes in map(np.array, batches):
         distinct, first, inverse = places.distinct(nodes)
         assert distinct.tolist() == list(dict.fromkeys(nodes.tolist()))

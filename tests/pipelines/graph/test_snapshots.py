@@ -13,11 +13,11 @@ from tests.support import STEPS, events_of, streams, with_columns
 from tidegraph import SettingsError
 from tidegraph.pipelines.clock import SECOND, Clock
 from tidegraph.pipelines.graph import Dataset
-from tidegraph.pipelines.graph.periods import Periods, Timeline
+from tidegraph.pipelines.graph.periods import PeriodIndex, Periods
 from tidegraph.pipelines.graph.snapshots import Sample, Snapshot, prepared_snapshots
 from tidegraph.pipelines.models import model_settings
 from tidegraph.pipelines.prepare import prepare
-from tidegraph.pipelines.serving import prepare_for
+from tidegraph.pipelines.recommending import prepare_for
 
 TIMES = ["2024-01-28T12:00", "2024-01-28T23:30", "2024-01-29T08:00", "2024-01-31T23:30", "2024-02-01T09:00"]
 
@@ -41,22 +41,22 @@ def log_of(rows):
 def test_periods_follow_the_calendar_and_keep_the_empty_ones(period, zone, sizes):
     times = pa.array([Clock().ticks(time) for time in TIMES])
     events = replace(with_columns(events_of([(1, 2, 0)] * 5), time=times), clock=Clock(zone=zone))
-    timeline = Timeline(Periods.parse(period, events.clock)).follow(prepare(events, 0, 0).history.log)
-    assert [stop - start for start, stop in timeline.window(5, 12)] == sizes
-    assert len(timeline) == len(sizes)
+    period_index = PeriodIndex(Periods.parse(period, events.clock)).follow(prepare(events, 0, 0).history.log)
+    assert [stop - start for start, stop in period_index.window(5, 12)] == sizes
+    assert len(period_index) == len(sizes)
 
 
 def test_a_count_never_divides_a_timestamp_and_a_window_ends_at_its_position():
     log = log_of([(1, 2, step) for step in (0, 1, 1, 1, 1, 1, 2, 3, 4)])
-    timeline = Timeline(Periods(2, "events")).follow(log)
-    assert timeline.window(9, 12) == [(0, 6), (6, 8), (8, 9)]
-    assert timeline.window(7, 1) == [(6, 7)]
+    period_index = PeriodIndex(Periods(2, "events")).follow(log)
+    assert period_index.window(9, 12) == [(0, 6), (6, 8), (8, 9)]
+    assert period_index.window(7, 1) == [(6, 7)]
 
 
 @given(rows=streams(), cut=st.integers(1, 40), unit=st.sampled_from(["events", "ticks"]))
 def test_a_timeline_does_not_depend_on_how_the_log_arrived(rows, cut, unit):
     log, periods = log_of(rows), Periods(3 if unit == "events" else 3 * SECOND, unit)
-    whole, parts = Timeline(periods).follow(log), Timeline(periods).follow(log[:cut]).follow(log)
+    whole, parts = PeriodIndex(periods).follow(log), PeriodIndex(periods).follow(log[:cut]).follow(log)
     assert parts.window(len(log), 50) == whole.window(len(log), 50)
 
 

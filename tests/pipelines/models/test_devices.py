@@ -18,10 +18,9 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks.generated import generated_dataset
 from tidegraph.pipelines.models import MODELS, model_class, model_settings
-from tidegraph.pipelines.models.transfer import Mirror
-from tidegraph.pipelines.ranking import Eligibility
-from tidegraph.pipelines.serving import Recommender, load
+from tidegraph.pipelines.recommending import Eligibility, Recommender, load
 from tidegraph.pipelines.training import loop, train
+from tidegraph.pipelines.training.transfer import Mirror
 
 VARIANTS = {name: (name, {}) for name in MODELS} | {
     "tgn-batch": (

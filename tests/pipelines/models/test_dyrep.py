@@ -158,8 +158,8 @@ def test_the_loss_is_the_survival_integral_less_the_log_intensity():
     expected = []
     for event, (kind, waited) in enumerate([(0, 9), (0, 1), (1, 2), (0, 3), (1, 5), (0, 1)]):
         plain, (u, v) = PlainDyRep(model, event), log.ends[event].tolist()
-        rivals = [(u, other) for other in targets[event]] + [(other, v) for other in sources[event]]
-        total = sum(plain.rates(*pair).sum() for pair in rivals) / 2
+        negatives = [(u, other) for other in targets[event]] + [(other, v) for other in sources[event]]
+        total = sum(plain.rates(*pair).sum() for pair in negatives) / 2
         expected.append(
             total * np.log1p(10 * waited * SECOND / model.schema.gap) - plain.rates(u, v)[kind].log()
         )

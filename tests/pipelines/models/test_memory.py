@@ -9,10 +9,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import tidegraph
 from tests.support import events_of, example_events, untrained
-from tidegraph.pipelines.models import base, recurrent
+from tidegraph.pipelines.models import recurrent
 from tidegraph.pipelines.models.dyrep import model as dyrep
 from tidegraph.pipelines.models.dyrep.associations import FirstEvents
 from tidegraph.pipelines.models.tgn import model as tgn
+from tidegraph.pipelines.training import model as contract
 
 NAMES = ("tgn", "jodie", "dyrep")
 VARIANTS = [(name, {}) for name in NAMES] + [("tgn", {"aggregator": "mean"}), ("jodie", {"t_batch": True})]
@@ -87,7 +88,7 @@ def test_a_crowd_is_taken_in_bounded_parts_that_change_nothing(name, settings, c
 
 @pytest.mark.parametrize(("name", "settings"), VARIANTS)
 def test_a_capped_epoch_follows_only_its_events_and_the_model_observes_all(name, settings, monkeypatch):
-    monkeypatch.setattr(base, "VALIDATION_EVENTS", 20)
+    monkeypatch.setattr(contract, "VALIDATION_EVENTS", 20)
     events, rng = example_events(600), np.random.default_rng(0)
     model = small(name, events, train_events=50, **settings)
     objective, batches = model.objective(400, rng), record_updates(model)

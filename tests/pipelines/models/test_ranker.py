@@ -8,7 +8,7 @@ from tidegraph.pipelines.events import Events
 from tidegraph.pipelines.graph import NegativeSampler
 from tidegraph.pipelines.models import MODELS
 from tidegraph.pipelines.models.ranker import examples
-from tidegraph.pipelines.ranking import lists
+from tidegraph.pipelines.recommending import lists
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_too_few_candidates_lower_the_recall_but_still_give_full_lists(monkeypat
     assert tidegraph.evaluate(model, events[700:]).metrics["retrieval_recall"] < 0.7
 
 
-def test_the_rivals_weights_add_up_to_all_the_other_targets():
+def test_the_negatives_weights_add_up_to_all_the_other_targets():
     pool, true = np.tile(np.arange(1, examples.POOL + 1), (4000, 1)), np.tile([2, 500], (4000, 1))
     targets, weights = examples.draw(
         pool, true, 2, NegativeSampler(np.arange(1, 1001)), 30, np.random.default_rng(0)

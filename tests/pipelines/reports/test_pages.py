@@ -10,12 +10,12 @@ import pytest
 
 from tests.browser import AWKWARD_IDS
 from tests.support import STEPS, example_events
+from tidegraph.pipelines.artifacts import read_artifact
 from tidegraph.pipelines.errors import InputError
 from tidegraph.pipelines.evaluation.evaluate import evaluate_from
 from tidegraph.pipelines.models import model_settings
+from tidegraph.pipelines.recommending import fit_prepared, prepare_for
 from tidegraph.pipelines.reports import profile_log, write_artifacts, write_leaderboard, write_report
-from tidegraph.pipelines.reports.artifacts import read_artifact
-from tidegraph.pipelines.serving import fit_prepared, prepare_for
 
 FORMAT_1 = Path(__file__).with_name("format_1")
 

@@ -6,9 +6,9 @@ import torch
 from tests.support import example_events
 from tidegraph import SettingsError
 from tidegraph.pipelines.models import model_class, model_settings
-from tidegraph.pipelines.models.base import Objective
 from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.training import choose_device, loop, train
+from tidegraph.pipelines.training.model import Objective
 
 SMALL = {"tgn": {"dimensions": 8, "time_dimensions": 8}, "ranker": {}}
 
@@ -56,11 +56,11 @@ def test_test_events_do_not_reach_the_weights(name):
 def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path, monkeypatch):
     run_epoch, seen = loop._run_epoch, []
 
-    def breaking(objective, team, optimiser, number, on_step):
+    def breaking(objective, workers, optimiser, number, on_step):
         seen.append(number)
         if seen == [1, 2, 3]:
             raise KeyboardInterrupt
-        return run_epoch(objective, team, optimiser, number, on_step)
+        return run_epoch(objective, workers, optimiser, number, on_step)
 
     unbroken, _ = trained(name, epochs=4)
     monkeypatch.setattr(loop, "_run_epoch", breaking)

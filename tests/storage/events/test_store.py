@@ -158,7 +158,7 @@ def test_nothing_is_created_before_the_commit(ingest, store, tmp_path):
         ingest(MONDAY + "ann,tea,soon,1\n")
     (tmp_path / "log.csv").write_text(HEADER + MONDAY)
     staged = store.stage(tmp_path / "log.csv", LogSettings(), tmp_path / "scratch")
-    preview = store.spool(staged / "all.parquet", staged=store.validate(staged))
+    preview = store.write_event_file(staged / "all.parquet", staged=store.validate(staged))
     assert store.changes(staged)
     assert sql(store, "FROM events") == sql(store, "FROM rejected") == store.history() == []
     assert not store.folder.parent.exists()

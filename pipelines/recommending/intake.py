@@ -1,0 +1,81 @@
+"""How later events join a model's history."""
+
+import numpy as np
+
+from ..clock import require_span
+from ..errors import InputError
+from ..events import Events
+from ..graph import EventLog
+from ..graph.encoding import add_node_features, encode_events, feature_matrix, number_nodes
+from ..training.model import Model
+
+PLAUSIBLE_SPANS = 20
+
+
+def selected(events: Events, where: str | None, goal: str | None) -> Events:
+    if not isinstance(events, Events):
+        raise InputError(
+            f"Expected events, not a {type(events).__name__}. Read them with tidegraph.read_events."
+        )
+    if where in (None, events.where) and goal in (None, events.goal):
+        return events
+    from ..ingest import select
+
+    return select(events, where, goal)
+
+
+def take_in(model: Model, events: Events) -> None:
+    """Events older than the newest observed one land in order, and the state is rebuilt."""
+    events = selected(events, model.settings.where, model.settings.goal)
+    if not len(events):
+        return
+    _check_same_log(model, events)
+    history, known = model.history, len(model.history.nodes)
+    ends = number_nodes(events.table, history.nodes)
+    history.node_features = add_node_features(
+        history.node_features, known, events.nodes, history.nodes, model.schema
+    )
+    later = encode_events(events.table, ends, model.schema)
+    in_order = not len(history) or later.time[0] >= history.log.time[-1]
+    history.append(later)
+    if not in_order:
+        replace_log(model, history.log[np.argsort(history.log.time, kind="stable")])
+
+
+def replace_log(model: Model, log: EventLog) -> None:
+    model.attach(model.history.with_log(log))
+
+
+def _check_same_log(model: Model, events: Events) -> None:
+    schema = model.schema
+    extremes = [
+        *model.history.log.time[:1],
+        *model.history.log.time[-1:],
+        *(events.table["time"][end].as_py() for end in (0, -1)),
+    ]
+    require_span(min(extremes), max(extremes))
+    if events.graph != schema.graph:
+        raise InputError(
+            f"The model is for a {schema.graph} log, not a {events.graph} one. Use graph={schema.graph!r}."
+        )
+    if schema.feature_names and events.feature_names != schema.feature_names:
+        raise InputError(
+            f"The model needs the features {list(schema.feature_names)}. Name them, in that order."
+        )
+    if schema.kinds and "kind" not in events.table.column_names:
+        raise InputError(
+            "The model was trained with event kinds. Name the column that holds them with kind=."
+        )
+    if schema.node_scaler.width and feature_matrix(events.nodes).shape[1] not in (
+        0,
+        schema.node_scaler.width,
+    ):
+        raise InputError(
+            f"The model needs {schema.node_scaler.width} node features. Use the same node columns."
+        )
+    # Plain seconds may read as steps in one part of a log and as calendar time in the next; their ticks agree.
+    distance = abs(events.table["time"][0].as_py() - schema.trained_until)
+    if events.clock.calendar != schema.clock.calendar and distance > PLAUSIBLE_SPANS * schema.span:
+        raise InputError(
+            "These times are not on the model's clock. Write them as in its log, with the same time_unit."
+        )

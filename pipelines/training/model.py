@@ -1,0 +1,210 @@
+"""The contract that every model meets, in node numbers and ticks."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..errors import SettingsError
+from ..graph import UNKNOWN, History, NegativeSampler, Schema
+from ..metrics import average_precision
+from .settings import ModelSettings
+from .transfer import Mirror, upload
+
+if TYPE_CHECKING:
+    from ..signals import Signals
+    from .workers import Workers
+
+VALIDATION_EVENTS = 10_000
+FEWER_EVENTS = "keep fewer events with `where`, such as only the latest months"
+FEWER_DIMENSIONS = "lower `dimensions`"
+WEIGHT_COPIES = 4  # the weights, the best so far, and Adam's two moments
+TRAINING_TO_VALIDATION = 5
+
+
+class Model(nn.Module, ABC):
+    """Weights, a history, and state that follows from those two alone.
+
+    An answer for time t uses only the events of `history` strictly before t, though the history may go on
+    past t and may grow between calls. Times within a call ascend; calls cost least in order of time.
+    """
+
+    settings_type: ClassVar[type[ModelSettings]]
+    # Such a model is clustered as it is, after training on every event; another by its embeddings' directions.
+    made_for_clusters: ClassVar[bool] = False
+    history: History
+
+    def __init__(self, settings: ModelSettings, schema: Schema) -> None:
+        super().__init__()
+        self.settings = settings
+        self.schema = schema
+        self.horizon = settings.horizon_ticks(schema)
+        self._on_device = nn.Buffer(torch.empty(0), persistent=False)
+
+    @abstractmethod
+    def objective(self, train_stop: int, rng: np.random.Generator) -> "Objective":
+        """Set up training on the history's first `train_stop` events; the rest are for validation."""
+
+    def shared_objective(self, train_stop: int, rng: np.random.Generator, workers: "Workers") -> "Objective":
+        """One member's share of `objective`, where the settings say `data_parallel`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def score(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
+    ) -> np.ndarray:
+        """[Q, C] scores of `targets` [Q, C] for the next event or, `ahead`, for the horizon from `times` [Q]."""
+
+    def score_all(
+        self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
+    ) -> np.ndarray:
+        """[Q, C] scores of the same `targets` [C] for every source."""
+        return self.score(sources, np.tile(targets, (len(sources), 1)), np.full(len(sources), time), ahead)
+
+    @abstractmethod
+    def embed(self, nodes: np.ndarray, time: int) -> np.ndarray: ...
+
+    def shortlist(self, sources: np.ndarray, time: int) -> np.ndarray:
+        """[Q, candidates] from history, paths, popularity and nearest embeddings: ascending, padding first."""
+        return self.signals.shortlists(sources, time, self.settings.candidates)
+
+    def signal_shares(self, start: int) -> dict[str, list[dict[str, Any]]]:
+        """By task, which signals matter on the events from `start`, for a model that can tell."""
+        return {}
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Take an earlier model's weights, where they fit."""
+        own = self.state_dict()
+        fitting = {
+            name: value for name, value in weights.items() if name in own and own[name].shape == value.shape
+        }
+        self.load_state_dict(fitting, strict=False)
+
+    def embed_steps(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The position at which each of the latest snapshots ends, and embeddings [nodes, snapshots, d]."""
+        raise SettingsError(f"{type(self).__name__} has no snapshots. Use embed, or fit with model='dysat'.")
+
+    def waits(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """For each pair, the expected ticks until its event, from the later of its two nodes' last events."""
+        raise SettingsError(f"{type(self).__name__} does not predict times. Fit with model='dyrep'.")
+
+    def own_measures(self, slots: np.ndarray) -> dict[str, dict[str, float]]:
+        """Measures of a task only this model has, on these test queries, under `model` and each baseline's name."""
+        return {}
+
+    def take_prepared(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Take what the settings' `preparation` made of the training events."""
+
+    @cached_property
+    def signals(self) -> "Signals":
+        from ..signals import Signals
+
+        return Signals(self.history, self.schema)
+
+    def attach(self, history: History) -> None:
+        self.history = history
+        self.__dict__.pop("signals", None)
+        self._event_features, self._node_features = Mirror(), Mirror()
+        self.reset()
+
+    def reset(self) -> None:
+        """Drop the state, because the weights or the past have changed."""
+
+    def footprint(self, events: int, nodes: int) -> Counter[str]:
+        """About how many bytes training takes, by the change that would save them. The weights may be on `meta`."""
+        return Counter(
+            {FEWER_DIMENSIONS: WEIGHT_COPIES * sum(weights.nbytes for weights in self.parameters())}
+        )
+
+    def bookmark(self, position: int) -> None:
+        """Questions will return to the time of this event, so keep whatever would be slow to rebuild."""
+        self.signals.cursor.bookmark(position)
+
+    def export_state(self) -> dict[str, Tensor]:
+        """State that is worth saving, because it is slow to rebuild."""
+        return {}
+
+    def import_state(self, state: dict[str, Tensor]) -> None: ...
+
+    def erase(self, node: int) -> None:
+        """Blank any weights that belong to this node."""
+
+    def target_sampler(self, stop: int, power: float = 0.0) -> NegativeSampler:
+        """A sampler of the nodes that are targets among the first `stop` events."""
+        log = self.history.log[:stop]
+        return NegativeSampler(log.slot_nodes if self.schema.undirected else log.target, power)
+
+    @property
+    def device(self) -> torch.device:
+        return self._on_device.device
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return upload(array, self.device)
+
+    def event_features(self, events: np.ndarray) -> Tensor:
+        return self._event_features.rows(self.history.log.features, events, self.device)
+
+    def node_features(self, nodes: np.ndarray) -> Tensor:
+        history = self.history
+        return self._node_features.rows(history.node_features[: len(history.nodes)], nodes, self.device)
+
+    def trained(self, nodes: np.ndarray) -> np.ndarray:
+        """Rows in a table of weights by node: every node that training never saw shares UNKNOWN's."""
+        return np.where(nodes < self.schema.trained_nodes, nodes, UNKNOWN)
+
+
+class Objective(ABC):
+    """How a model learns. It holds whatever only training needs, and is dropped afterwards."""
+
+    measure: ClassVar[str] = "AP against random targets"
+    anneals: ClassVar[bool] = False  # whether the learning rate warms up, then falls to 0 by the last epoch
+    steps: int  # in an epoch
+
+    def __init__(self, model: Model, train_stop: int) -> None:
+        self.model = model
+        self.train_stop = train_stop
+
+    @cached_property
+    def train_start(self) -> int:
+        """An epoch learns from the events from here on: `train_events` of them, up to the last that meets the goal."""
+        newest_first = self.model.history.log.goal[: self.train_stop][::-1]
+        return max(self.train_stop - int(newest_first.argmax()) - self.model.settings.train_events, 0)
+
+    @cached_property
+    def validation_stop(self) -> int:
+        """Where `train_events` cuts training short, it cuts validation too."""
+        log = self.model.history.log
+        if not self.train_start:
+            return len(log)
+        first = self.train_stop + int(log.goal[self.train_stop :].argmax())
+        most = max(self.model.settings.train_events // TRAINING_TO_VALIDATION, VALIDATION_EVENTS)
+        return min(first + most, len(log))
+
+    @cached_property
+    def _validation_targets(self) -> NegativeSampler:
+        return self.model.target_sampler(self.validation_stop)
+
+    @abstractmethod
+    def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
+        """One epoch from a blank state. The optimiser takes a step after each loss."""
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.model.parameters(), self.model.settings.learning_rate, fused=True)
+
+    def validate(self, rng: np.random.Generator) -> float:
+        """The `measure` on the validation events; higher is better."""
+        log = self.model.history.log
+        slots = log.queries(
+            np.arange(self.train_stop, self.validation_stop), self.model.schema.undirected, rng
+        )
+        slots = slots[:: len(slots) // VALIDATION_EVENTS + 1]
+        targets = np.column_stack(
+            [log.slot_nodes[slots ^ 1], self._validation_targets.sample(len(slots), rng)]
+        )
+        scores = self.model.score(log.slot_nodes[slots], targets, log.time[slots // 2])
+        return average_precision(scores[:, 0], scores[:, 1])

@@ -1,0 +1,68 @@
+"""Everything the workspace knows about one id.
+
+Its roles as a source and as a target are kept apart, because in a bipartite log they are different nodes.
+"""
+
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from ..pipelines.duck import name as identifier
+from ..pipelines.reports import charts
+from .rows import Row, rows
+
+LATEST_EVENTS, CURVE_POINTS, OWN_COLUMNS = 20, 200, 6
+OTHER_ROLE = {"source": "target", "target": "source"}
+
+
+def look_up(db: DuckDBPyConnection, name: str) -> dict[str, Any]:
+    own = [column for column in db.table("events").columns if column not in ("source", "target", "time")]
+    shown = ["source", "target", "time", *own[:OWN_COLUMNS]]
+    db.execute(
+        f"CREATE TEMP TABLE touching AS SELECT {', '.join(map(identifier, shown))} FROM events "
+        "WHERE source = $name OR target = $name",
+        {"name": name},
+    )
+    return {
+        "roles": [found for role in OTHER_ROLE if (found := _history(db, name, role))],
+        "recommendations": rows(db, "FROM recommendations WHERE source = $name ORDER BY rank", name=name),
+        "clusters": _clusters(db, name),
+    }
+
+
+def _history(db: DuckDBPyConnection, name: str, role: str) -> Row | None:
+    other, events = OTHER_ROLE[role], f"FROM touching WHERE {role} = $name"
+    totals = f"count(*) AS events, count(DISTINCT {other}) AS partners, min(time) AS first, max(time) AS last"
+    [history] = rows(db, f"SELECT {totals} {events}", name=name)
+    if not history["events"]:
+        return None
+    latest = rows(db, f"{events} ORDER BY time DESC, {other} LIMIT $most", name=name, most=LATEST_EVENTS)
+    filled = [column for column in list(latest[0])[3:] if any(event[column] is not None for event in latest)]
+    curve = rows(
+        db,
+        f"""SELECT max(time) AS time, sum(count(*)) OVER (ORDER BY part)::BIGINT AS events
+            FROM (SELECT time, ntile($points) OVER (ORDER BY time) AS part {events}) GROUP BY part ORDER BY part""",
+        name=name,
+        points=CURVE_POINTS,
+    )
+    figure = charts.lines(
+        {"Events": ([at["time"] for at in curve], [at["events"] for at in curve])}, y_format=","
+    )
+    figure["data"][0]["line"]["shape"] = "hv"
+    return history | {
+        "role": role,
+        "other": other,
+        "latest": latest,
+        "columns": filled,
+        "figure": charts.from_zero(figure),
+    }
+
+
+def _clusters(db: DuckDBPyConnection, name: str) -> list[Row]:
+    return rows(
+        db,
+        """SELECT side, cluster, confidence, members FROM clusters
+           JOIN (SELECT cluster, count(*) AS members FROM clusters GROUP BY cluster) USING (cluster)
+           WHERE node = $name ORDER BY side""",
+        name=name,
+    )
