@@ -38,7 +38,7 @@ def validate(job: Job) -> None:
 def is_news(job: Job) -> bool:
     """Whether the events or the settings differ from the last published run's."""
     store, previous = job.workspace.store, job.previous
-    if previous is None or store.changes(job.staged):
+    if previous is None or store.fingerprint(job.staged) != store.fingerprint():
         return True
     # The count differs if a promotion observed events whose ingest was then undone.
     return previous.job != digest(job) or previous.latest.events != store.totals().events

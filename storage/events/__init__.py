@@ -2,6 +2,7 @@
 
 from .erasure import Erasure
 from .result import IngestResult
+from .rewrite import Rewrite
 from .store import EventStore
 
-__all__ = ["Erasure", "EventStore", "IngestResult"]
+__all__ = ["Erasure", "EventStore", "IngestResult", "Rewrite"]

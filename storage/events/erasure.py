@@ -45,11 +45,8 @@ def forget(
     salt = manifest.forgotten[0].salt if manifest.forgotten else secrets.token_hex(16)
     tombstone = Tombstone(side=side, length=len(node), salt=salt, digest=_digest(salt, node))
     eraser = Eraser([tombstone], part_store, node)
-    erased = Manifest(
-        current=eraser.state(state),
-        previous=manifest.previous and eraser.state(manifest.previous),
-        forgotten=manifest.forgotten + ([] if tombstone in manifest.forgotten else [tombstone]),
-    )
+    forgotten = manifest.forgotten + ([] if tombstone in manifest.forgotten else [tombstone])
+    erased = manifest.with_states(eraser.state).model_copy(update={"forgotten": forgotten})
     events = count_rows(state.parts) - count_rows(erased.current.parts)
     return erased, Erasure(node, side, events, count_rows(state.rejects) - count_rows(erased.current.rejects))
 
@@ -65,7 +62,7 @@ class Eraser:
             {each.digest for each in tombstones},
             {each.length for each in tombstones},
         )
-        self._done: dict[str, list[Part]] = {}  # the current state and the previous share most parts
+        self._done: dict[str, list[Part]] = {}  # the states share most parts
 
     def state(self, state: State) -> State:
         kept = {"parts": self.rows(state.parts), "rejects": self.rows(state.rejects)}

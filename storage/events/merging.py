@@ -19,13 +19,20 @@ from .manifest import FileRecord, IngestRecord, Manifest, State
 from .result import IngestResult
 
 
+class Merged(BaseModel):
+    base: str  # the digest of the manifest that the ingest was merged into
+    manifest: Manifest
+    result: IngestResult
+
+
 class PendingIngest(BaseModel):
     """What the steps of an ingest pass to each other."""
 
     staged: Staged
     replace: bool
     staged_against: Mapping | None
-    validated: bool = False
+    merged: Merged | None = None  # once validated
+    committed: bool = False
 
 
 def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tuple[Manifest, IngestResult]:
@@ -62,20 +69,10 @@ def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tup
     result = _result(before, state, staged, reasons, count_rows(added), count_rows(kept))
     if added or rejects or result.replaced:
         state.ingests = [*before.ingests, _record(number, result, staged, reasons, new_node_share)]
-    is_change = state.ingests != before.ingests or content(state) != content(before)
-    return manifest.model_copy(
-        update={"current": state, "previous": before if is_change else manifest.previous}
-    ), result
-
-
-def content(state: State) -> list[object]:
-    """Everything that `read` depends on."""
-    if state.mapping is None:
-        return []
-    settings = state.mapping.settings
-    parts = [(part.digest, part.mark) for part in state.parts]
-    meaning = [settings.graph, settings.kind or None, state.mapping.feature_names, state.mapping.clock]
-    return [parts, meaning, state.node_table and state.node_table.digest]
+    states = {"current": state}
+    if state.differs_from(before):
+        states |= {"previous": before, "accepted": manifest.accepted or before}
+    return manifest.model_copy(update=states), result
 
 
 def _without_half_row(part: Part, staged: Staged, part_store: PartStore) -> list[Part]:

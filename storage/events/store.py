@@ -5,9 +5,9 @@ import hashlib
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import duckdb
 import pyarrow as pa
@@ -20,20 +20,21 @@ from ...pipelines.ingest.assembly import assemble, assemble_in_pieces
 from ...pipelines.ingest.conditions import select
 from ...pipelines.ingest.event_file import EventFile
 from ...pipelines.ingest.mapping import Mapping
-from ...pipelines.ingest.parts import PartStore, count_rows
+from ...pipelines.ingest.parts import Part, PartStore, count_rows
 from ...pipelines.ingest.settings import LogSettings
 from ...pipelines.ingest.staging import Stored, stage
 from ..files import flush
 from . import erasure, views
 from .manifest import MANIFEST, Manifest, State, load, save
-from .merging import PendingIngest, content, merge
+from .merging import Merged, PendingIngest, merge
 from .result import IngestResult
+from .rewrite import Rewrite, compare
 
 _PLAN = "plan.json"
 
 
 class EventStore:
-    """Only `commit`, `undo` and `forget` change the folder. They take turns, and each happens whole or not at all."""
+    """Changes to the folder take turns, and each happens whole or not at all."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
@@ -53,50 +54,58 @@ class EventStore:
         return scratch
 
     def validate(self, staged: Path) -> Path:
-        plan = _read(staged)
-        with disk_errors(staged):
-            if plan.staged.logs and not plan.validated:
-                from ...pipelines.ingest.validation import validate  # pandera is slow to import
-
-                plan.staged = validate(plan.staged, PartStore(staged), self._state().parts)
-            _write(plan.model_copy(update={"validated": True}), staged)
+        """Check the rows, and work out in `staged` the state that they lead to."""
+        self._after(staged)
         return staged
 
-    def write_event_file(
-        self, path: Path, where: str | None = None, goal: str | None = None, staged: Path | None = None
-    ) -> EventFile:
-        """What `read` gives, or would give once `staged` is committed, selected and streamed into one file."""
-        state = self._after(staged) if staged else self._state()
-        if state.mapping is None or not state.parts:
-            raise self._empty()
-        part_store = PartStore(staged, self.folder) if staged else PartStore(self.folder)
-        pieces = assemble_in_pieces(state.parts, state.node_table, state.mapping, part_store)
-        with disk_errors(path.parent):
-            return EventFile.write((select(piece, where, goal) for piece in pieces), path)
-
-    def changes(self, staged: Path) -> bool:
-        """Whether `commit` would change what `read` gives."""
-        return content(self._after(staged)) != content(self._state())
-
     def commit(self, staged: Path) -> IngestResult:
-        plan = _read(self.validate(staged))
-        with self._turn() as manifest, ThreadPoolExecutor(1) as disk:
-            written = disk.submit(
-                flush, *(staged / part.name for part in plan.staged.parts)
-            )  # while we count
-            merged, result = merge(manifest, plan, PartStore(staged, self.folder))
-            written.result()
-            if merged != manifest:
-                save(merged, self.folder, staged)
-        return result
+        """Safe to retry: another call gives the same result and changes nothing."""
+        plan = _read(staged)
+        if not plan.merged:
+            plan = _read(self.validate(staged))  # a refusal creates no folder
+        if plan.merged and plan.committed:
+            return plan.merged.result
+        with self._turn() as manifest:
+            merged = self._merged(manifest, plan, staged)
+            if merged.manifest != manifest:
+                save(merged.manifest, self.folder, staged)
+        with suppress(OSError):  # the events are stored, and a retry finds that out from the manifest
+            _write(plan.model_copy(update={"merged": merged, "committed": True}), staged)
+        return merged.result
+
+    def has_unchecked(self) -> bool:
+        """Whether an ingest has changed the store since it was last accepted."""
+        return load(self.folder).accepted is not None
+
+    def accepted(self) -> "EventStore":
+        """The store without its unchecked ingests, for reading."""
+        return _AcceptedStore(self.folder)
+
+    def accept(self) -> None:
+        """Count everything stored as checked, and end a hold."""
+        if self.has_unchecked() or self.held():
+            with self._turn() as manifest:
+                save(manifest.model_copy(update={"accepted": None, "hold": []}), self.folder)
+
+    def hold(self, causes: list[str]) -> None:
+        """Record why the unchecked ingests are refused. Only `accept` and `undo` end a hold."""
+        with self._turn() as manifest:
+            if causes and causes != manifest.hold:
+                save(manifest.model_copy(update={"hold": list(causes)}), self.folder)
+
+    def held(self) -> list[str]:
+        return load(self.folder).hold
+
+    def rewrite(self) -> Rewrite:
+        manifest = load(self.folder)
+        return compare(manifest.accepted or manifest.current, manifest.current, PartStore(self.folder))
 
     def undo(self) -> IngestResult:
-        """Take back the last ingest that changed anything."""
-        if self.exists():
-            with self._turn() as manifest, tempfile.TemporaryDirectory() as nothing_new:
-                if manifest.previous is not None:
-                    undone = manifest.model_copy(update={"current": manifest.previous, "previous": None})
-                    save(undone, self.folder, Path(nothing_new))
+        """Take back the last ingest that changed anything, or during a hold every unchecked one."""
+        if load(self.folder).undone():
+            with self._turn() as manifest:
+                if undone := manifest.undone():
+                    save(undone, self.folder)
                     return self.totals()
         raise InputError("There is no ingest to undo. Only the last one can be taken back, and only once.")
 
@@ -112,10 +121,15 @@ class EventStore:
         return self._state().mapping is not None
 
     def read(self) -> Events:
-        state = self._state()
-        if state.mapping is None or not state.parts:
-            raise self._empty()
-        return assemble(state.parts, state.node_table, state.mapping, PartStore(self.folder))
+        return assemble(*self._to_assemble())
+
+    def write_event_file(
+        self, path: Path, where: str | None = None, goal: str | None = None, staged: Path | None = None
+    ) -> EventFile:
+        """What `read` gives, or would give once `staged` is committed, selected and streamed into one file."""
+        pieces = assemble_in_pieces(*self._to_assemble(staged))
+        with disk_errors(path.parent):
+            return EventFile.write((select(piece, where, goal) for piece in pieces), path)
 
     def node_table(self) -> pa.Table | None:
         """`read().nodes`, without reading the events."""
@@ -126,12 +140,12 @@ class EventStore:
         state = self._state()
         return IngestResult(count_rows(state.parts), state.nodes)
 
-    def fingerprint(self) -> str:
-        """Changes whenever `read` would give something else."""
-        return hashlib.sha256(repr(content(self._state())).encode()).hexdigest()[:16]
+    def fingerprint(self, staged: Path | None = None) -> str:
+        """Changes whenever `read` would give something else. With `staged`, as it will be after that commit."""
+        return hashlib.sha256(repr(self._after(staged).content()).encode()).hexdigest()[:16]
 
     def newest(self) -> int | None:
-        return max((part.last for part in self._state().parts), default=None)
+        return self._state().newest()
 
     def clock(self) -> Clock:
         return (self._state().mapping or Mapping()).clock
@@ -151,10 +165,34 @@ class EventStore:
     def _state(self) -> State:
         return load(self.folder).current
 
-    def _after(self, staged: Path) -> State:
-        plan = _read(self.validate(staged))
-        with disk_errors(staged):
-            return merge(load(self.folder), plan, PartStore(staged, self.folder))[0].current
+    def _after(self, staged: Path | None) -> State:
+        if staged is None or (plan := _read(staged)).committed:
+            return self._state()
+        with self._turn() if self.folder.exists() else nullcontext(Manifest()) as manifest:
+            return self._merged(manifest, plan, staged).manifest.current
+
+    def _merged(self, manifest: Manifest, plan: PendingIngest, staged: Path) -> Merged:
+        """Merges only if the plan has no merge with this manifest yet."""
+        base = manifest.digest()
+        if plan.merged and base in (plan.merged.base, plan.merged.manifest.digest()):
+            return plan.merged
+        with disk_errors(staged), ThreadPoolExecutor(1) as disk:
+            if plan.staged.logs and not plan.merged:
+                from ...pipelines.ingest.validation import validate  # pandera is slow to import
+
+                plan.staged = validate(plan.staged, PartStore(staged), manifest.current.parts)
+            written = disk.submit(flush, *(staged / part.name for part in plan.staged.parts))  # meanwhile
+            after, result = merge(manifest, plan, PartStore(staged, self.folder))
+            written.result()
+            plan.merged = Merged(base=base, manifest=after, result=result)
+            _write(plan, staged)
+        return plan.merged
+
+    def _to_assemble(self, staged: Path | None = None) -> tuple[list[Part], Part | None, Mapping, PartStore]:
+        state = self._after(staged)
+        if state.mapping is None or not state.parts:
+            raise self._empty()
+        return state.parts, state.node_table, state.mapping, PartStore(*filter(None, [staged, self.folder]))
 
     def _empty(self) -> InputError:
         return InputError(f"There are no events in {self.folder} yet. Name a log to ingest.")
@@ -165,6 +203,15 @@ class EventStore:
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / "lock"):
                 yield load(self.folder)
+
+
+class _AcceptedStore(EventStore):
+    def _state(self) -> State:
+        manifest = load(self.folder)
+        return manifest.accepted or manifest.current
+
+    def _turn(self) -> NoReturn:
+        raise TypeError("The accepted state is only for reading. Change the store itself.")
 
 
 def _read(scratch: Path) -> PendingIngest:

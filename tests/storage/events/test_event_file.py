@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tidegraph.pipelines.ingest import LogSettings, assembly, select
+from tidegraph.pipelines.ingest import LogSettings, assembly, event_file, select
 from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.reports import profile_log
 from tidegraph.storage.events import EventStore

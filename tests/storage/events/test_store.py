@@ -7,44 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.logs import SECOND, rows
-from tidegraph.pipelines.duck import connect
+from tests.storage.events.logs import HEADER, MONDAY, TUESDAY, account, sql, stored_text
 from tidegraph.pipelines.errors import InputError, SettingsError
 from tidegraph.pipelines.ingest import LogSettings
 from tidegraph.storage.events import EventStore
-
-HEADER = "user,item,time,price\n"
-MONDAY = "ann,tea,1,2.0\nann,tea,1,2.0\nbob,jam,2,3.5\n"
-TUESDAY = "bob,tea,3,2.0\ncy,jam,4,3.5\n"
-
-
-@pytest.fixture
-def store(tmp_path):
-    return EventStore(tmp_path / "user=1" / "store[1]")
-
-
-@pytest.fixture
-def ingest(store, tmp_path):
-    def ingest(content, name="log.csv", header=HEADER, replace=False, **given):
-        (tmp_path / name).write_text(header + content)
-        return store.ingest([tmp_path / name], LogSettings.parse(given), replace)
-
-    return ingest
-
-
-def account(result):
-    return result.added, result.duplicates, result.rejected
-
-
-def sql(store, query):
-    with connect() as connection:
-        store.attach(connection)
-        return connection.sql(query).fetchall()
 
 
 def test_repeated_renamed_grown_and_truncated_files(ingest, store):
@@ -133,7 +104,7 @@ def test_unchanged_files_are_accounted_for_unread(ingest, store, tmp_path):
     ingest(MONDAY + ",tea,2,1\n")
     staged = store.stage(tmp_path / "log.csv", LogSettings(), tmp_path / "scratch")
     assert not list(staged.glob("*.parquet"))
-    assert not store.changes(staged)
+    assert store.fingerprint(staged) == store.fingerprint()
     assert account(store.commit(staged)) == (0, 3, 1)
     assert len(store.history()) == 1
 
@@ -159,10 +130,10 @@ def test_nothing_is_created_before_the_commit(ingest, store, tmp_path):
     (tmp_path / "log.csv").write_text(HEADER + MONDAY)
     staged = store.stage(tmp_path / "log.csv", LogSettings(), tmp_path / "scratch")
     preview = store.write_event_file(staged / "all.parquet", staged=store.validate(staged))
-    assert store.changes(staged)
+    assert store.fingerprint(staged) != store.fingerprint()
     assert sql(store, "FROM events") == sql(store, "FROM rejected") == store.history() == []
     assert not store.folder.parent.exists()
-    assert (store.commit(staged).added, store.commit(staged).added) == (3, 0)
+    assert store.commit(staged).added == 3
     assert store.read().table.columns == next(iter(preview)).table.columns
 
 
@@ -230,11 +201,6 @@ def test_undoing_the_first_ingest_forgets_its_mapping(ingest, store, tmp_path):
     assert not store.exists()
     assert store.ingest(tmp_path / "log.csv", LogSettings()).added == 3
     assert store.mapping().source == "user"
-
-
-def stored_text(store):
-    tables = (str(pq.ParquetFile(path).read().to_pydict()) for path in store.folder.glob("*.parquet"))
-    return "".join(tables) + (store.folder / "manifest.json").read_text()
 
 
 def test_forget_removes_a_node_for_good(ingest, store, tmp_path):
@@ -350,7 +316,7 @@ def test_a_full_disk_changes_nothing(ingest, store, tmp_path, monkeypatch, step)
     assert store.ingest(tmp_path / "next.csv", LogSettings()).events == 5
 
 
-@pytest.mark.parametrize(("content", "message"), [('{"format": 2}', "Upgrade"), ('{"form', "damaged")])
+@pytest.mark.parametrize(("content", "message"), [('{"format": 3}', "Upgrade"), ('{"form', "damaged")])
 def test_a_manifest_that_cannot_be_read_is_never_overwritten(ingest, store, content, message):
     ingest(MONDAY)
     (store.folder / "manifest.json").write_text(content)

@@ -1,0 +1,50 @@
+"""How far the unchecked ingests changed the past."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...pipelines.duck import connect, parquet_files
+from ...pipelines.ingest.parts import Part, PartStore, count_rows
+from .manifest import State
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """`added` and `removed` count events dated before the newest accepted one, by source, target and time."""
+
+    past: int  # the accepted events
+    added: int
+    removed: int
+
+
+def compare(accepted: State, current: State, part_store: PartStore) -> Rewrite:
+    past, newest = count_rows(accepted.parts), accepted.newest()
+    if newest is None:
+        return Rewrite(past, 0, 0)
+    new, old = _only_in(current.parts, accepted.parts), _only_in(accepted.parts, current.parts)
+    signed = [
+        f"SELECT source, target, time, {sign} AS sign FROM {parquet_files(paths)}"
+        for sign, parts in ((1, new), (-1, old))
+        if (paths := [part_store.path(part.name) for part in parts if part.first < newest])
+    ]
+    if not signed:
+        return Rewrite(past, 0, 0)
+    with tempfile.TemporaryDirectory(prefix="tidegraph-") as spill, connect(Path(spill)) as connection:
+        differences = connection.sql(
+            f"""SELECT time, sum(sign)::BIGINT AS surplus FROM ({" UNION ALL ".join(signed)})
+                WHERE time < {newest} GROUP BY source, target, time HAVING surplus <> 0"""
+        ).to_arrow_table()
+    surplus = np.asarray(differences["surplus"])
+    return Rewrite(past, int(surplus.clip(min=0).sum()), -int(surplus.clip(max=0).sum()))
+
+
+def _only_in(parts: Sequence[Part], others: Sequence[Part]) -> list[Part]:
+    """By content, since a correction may write the same bytes under another name."""
+    by_digest = {part.digest: part for part in parts}
+    surplus = Counter(part.digest for part in parts) - Counter(part.digest for part in others)
+    return [by_digest[digest] for digest in surplus.elements()]
