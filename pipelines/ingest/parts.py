@@ -2,6 +2,7 @@
 
 import hashlib
 import uuid
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict
 
-from .cells import Mark, feature_matrix
+from .cells import Mark, as_text, feature_matrix, raw_bytes
 from .names import find
 from .unfinished import OpenLine
 
@@ -26,7 +27,9 @@ class Part(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str = ""
-    digest: str = ""
+    digest: str = ""  # of the file
+    size: int = 0  # in bytes; format 1 has none
+    checksum: str = ""  # of the rows, whichever lines of whichever log they stood on; format 1 has none
     rows: int = 0
     first: int = 0  # ticks
     last: int = 0
@@ -82,6 +85,8 @@ class PartStore:
         facts = {
             "name": path.name,
             "digest": hashlib.sha256(content).hexdigest()[:32],
+            "size": content.size,
+            "checksum": _checksum(table),
             "rows": table.num_rows,
         }
         return like.model_copy(update=facts | _described(table))
@@ -103,6 +108,21 @@ def count_rows(parts: Sequence[Part]) -> int:
 
 def count_reasons(parts: Sequence[Part]) -> Counter[str]:
     return sum((Counter(part.reasons) for part in parts), Counter())
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _checksum(table: pa.Table) -> str:
+    checksum = 0
+    for name in sorted(table.column_names):
+        if name in ("source", "target", "time", "reason", "row") or name.startswith(OWN):
+            for chunk in table[name].chunks:
+                values = np.asarray(chunk) if name == "time" else raw_bytes(as_text(chunk))
+                checksum = zlib.crc32(values.data, checksum)
+    return f"{checksum:08x}"
 
 
 def _described(table: pa.Table) -> dict[str, object]:

@@ -1,11 +1,11 @@
 """Raw logs into Parquet parts, in one pass wherever the first rows read like the rest."""
 
 import hashlib
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +44,27 @@ class Staged(BaseModel):
     cut_short: list[str] = []  # stored parts whose last row turned out to be half a line
     notes: list[str] = []
 
+    def skipping(self, stamps: Container[str]) -> Self:
+        """As if the logs with these stamps had not been read."""
+        read = [position for position, log in enumerate(self.logs) if log.stamp not in stamps]
+        positions = {old: new for new, old in enumerate(read)}
+
+        def kept(parts: list[Part]) -> list[Part]:
+            return [
+                part.model_copy(update={"position": positions[part.position]})
+                for part in parts
+                if part.position in positions
+            ]
+
+        return self.model_copy(
+            update={
+                "logs": [self.logs[position] for position in read],
+                "skipped": self.skipped + [log for log in self.logs if log.stamp in stamps],
+                "parts": kept(self.parts),
+                "rejects": kept(self.rejects),
+            }
+        )
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -52,18 +73,17 @@ class Stored:
     mapping: Mapping | None
     parts: Sequence[Part]
     stamps: Container[str]  # of the files to skip
+    is_whole: Callable[[], bool] = lambda: True  # a damaged store skips none, so that they can mend it
 
 
 def stage(logs: Any, settings: LogSettings, part_store: PartStore, stored: Stored | None = None) -> Staged:
     remembered = stored.mapping if stored else None
     mapping = (remembered or Mapping()).given(settings)
-    sources, skipped = [], []
-    for source in list_sources(logs):
-        log = _log(source, mapping)
-        if stored and log.stamp in stored.stamps:
-            skipped.append(log)
-        else:
-            sources.append(source)
+    listed = [(source, _log(source, mapping)) for source in list_sources(logs)]
+    skips = stored and any(log.stamp in stored.stamps for _, log in listed) and stored.is_whole()
+    known = stored.stamps if stored and skips else ()
+    sources = [source for source, log in listed if log.stamp not in known]
+    skipped = [log for _, log in listed if log.stamp in known]
     if sources:
         staged = _stage_sources(sources, mapping, settings, part_store, is_whole_log=stored is not None)
         staged.cut_short = _cut_short(stored.parts if stored else (), sources, settings.encoding)

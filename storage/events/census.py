@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ...pipelines.duck import connect, literal, parquet_files
 from ...pipelines.ingest.cells import all_digits, as_text
-from ...pipelines.ingest.parts import Part, PartStore
+from ...pipelines.ingest.parts import Part, PartStore, file_digest
 from ...pipelines.ingest.threads import in_threads
 from .manifest import State
 
@@ -33,7 +33,7 @@ def counted(state: State, added: Sequence[Part], part_store: PartStore) -> tuple
     if not added:
         return state, None
     lists = state.node_lists
-    known = parquet_files(map(part_store.path, lists))
+    known = parquet_files(part_store.path(part.name) for part in lists)
     with connect(spill=part_store.folders[0]) as connection:
         connection.execute("CREATE TABLE met (node VARCHAR, side VARCHAR)")
         met = 0
@@ -53,7 +53,7 @@ def counted(state: State, added: Sequence[Part], part_store: PartStore) -> tuple
                 lists = []
             path = part_store.new_path()
             connection.execute(f"COPY met TO {literal(path)}")
-            lists = [*lists, path.name]
+            lists = [*lists, Part(name=path.name, digest=file_digest(path), size=path.stat().st_size)]
     return state.model_copy(update={"node_lists": lists, "nodes": state.nodes + new}), new / met
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +16,17 @@ from ...pipelines.ingest.ids import clean_ids, tidy_ids
 from ...pipelines.ingest.parts import Part, PartStore, count_rows
 from ...pipelines.ingest.rejects import ANONYMOUS
 from .census import recounted, sides
-from .manifest import Manifest, State, Tombstone
+from .manifest import FileRecord, IngestRecord, Manifest, State, Tombstone
 
 _WORD_START, _WORD_END = re.compile(r"(?<!\w)\S"), re.compile(r"(?!\w)")
+_DATE_DIGITS = 4  # a number this short in a file's name is a date or a counter
+
+
+@dataclass(frozen=True)
+class Found:
+    node: str  # as it is stored
+    side: str
+    known: bool  # whether the store has it, or has forgotten it
 
 
 @dataclass(frozen=True)
@@ -29,24 +37,25 @@ class Erasure:
     rejected: int
 
 
+def find(manifest: Manifest, node: str, side: str | None, part_store: PartStore) -> Found:
+    found = _identified(manifest, node, side, part_store)
+    if found.known:
+        return found
+    eraser = Eraser([_tombstone(manifest, found)], part_store, found.node)
+    rejects = {part.name: part for state in manifest.states().values() for part in state.rejects}
+    return Found(found.node, found.side, any(eraser.forgotten_rows(part).any() for part in rejects.values()))
+
+
 def forget(
     manifest: Manifest, node: str, side: str | None, part_store: PartStore
 ) -> tuple[Manifest, Erasure]:
-    state = manifest.current
-    if side not in (None, *sides(state).values()):
-        raise SettingsError(
-            f"This log has no side {side!r}. Choose from: {', '.join(set(sides(state).values()))}."
-        )
-    side = side or _likely_side(node, manifest, part_store)
-    node = _as_stored(node, side, state)
-    if not node:
-        raise InputError("The id to forget is empty. Give it as the log writes it.")
-    # One salt for the store, so that checking an id takes one hash however many are forgotten.
-    salt = manifest.forgotten[0].salt if manifest.forgotten else secrets.token_hex(16)
-    tombstone = Tombstone(side=side, length=len(node), salt=salt, digest=_digest(salt, node))
+    state, found = manifest.current, _identified(manifest, node, side, part_store)
+    node, side, tombstone = found.node, found.side, _tombstone(manifest, found)
     eraser = Eraser([tombstone], part_store, node)
     forgotten = manifest.forgotten + ([] if tombstone in manifest.forgotten else [tombstone])
-    erased = manifest.with_states(eraser.state).model_copy(update={"forgotten": forgotten})
+    erased = manifest.with_states(eraser.state).model_copy(
+        update={"forgotten": forgotten, "hold": [eraser.text(cause) for cause in manifest.hold]}
+    )
     events = count_rows(state.parts) - count_rows(erased.current.parts)
     return erased, Erasure(node, side, events, count_rows(state.rejects) - count_rows(erased.current.rejects))
 
@@ -65,35 +74,75 @@ class Eraser:
         self._done: dict[str, list[Part]] = {}  # the states share most parts
 
     def state(self, state: State) -> State:
-        kept = {"parts": self.rows(state.parts), "rejects": self.rows(state.rejects)}
-        return recounted(
-            state.model_copy(update=kept | {"node_table": self.nodes(state.node_table)}), self.part_store
-        )
+        kept = {
+            "parts": self.origins(self.rows(state.parts)),
+            "rejects": self.origins(self.rows(state.rejects)),
+            "node_table": self.nodes(state.node_table),
+            "files": self.records(state.files),
+            "ingests": [self.ingest(record) for record in state.ingests],
+            "lost": self.origins(state.lost),
+        }
+        return recounted(state.model_copy(update=kept), self.part_store)
+
+    def origins(self, parts: Sequence[Part]) -> list[Part]:
+        """An export may have a file or a folder for each user."""
+        return [part.model_copy(update={"file": self.text(part.file, _DATE_DIGITS)}) for part in parts]
+
+    def records(self, files: dict[str, FileRecord]) -> dict[str, FileRecord]:
+        return {self.text(name, _DATE_DIGITS): record for name, record in files.items()}
+
+    def ingest(self, record: IngestRecord) -> IngestRecord:
+        return record.model_copy(update={"notes": [self.text(note) for note in record.notes]})
+
+    def text(self, text: str, spared_digits: int = 0) -> str:
+        """With … for each id. An underscore ends a word here, as in orders_17850.csv."""
+        letters = list(text)
+        for start, end in self._mentions(text, text.replace("_", " ")):
+            if end - start > spared_digits or not text[start:end].isdecimal():
+                letters[start:end] = ["…", *[""] * (end - start - 1)]
+        return "".join(letters)
 
     def rows(self, parts: Sequence[Part]) -> list[Part]:
         if not self.tombstones:
             return list(parts)
-        for part in parts:
-            if part.name not in self._done:
-                self._done[part.name] = self.part_store.keeping(part, ~self._forgotten_rows(part))
-        return [kept for part in parts for kept in self._done[part.name]]
+        return [kept for part in parts for kept in self._keeping(part, self.forgotten_rows)]
 
     def nodes(self, part: Part | None) -> Part | None:
         if part is None or not self.tombstones:
             return part
+        return next(iter(self._keeping(part, self._forgotten_nodes)), None)
+
+    def occurs_in(self, states: Sequence[State]) -> bool:
+        """As a source, a target or a row of the node table."""
+        tables = {state.node_table.name: state.node_table for state in states if state.node_table}
+        parts = {part.name: part for state in states for part in state.parts + state.rejects}
+        return any(self._forgotten_nodes(part).any() for part in tables.values()) or any(
+            self._forgotten_ends(self.part_store.read(part, ["source", "target"])).any()
+            for part in parts.values()
+        )
+
+    def forgotten_rows(self, part: Part) -> np.ndarray:
+        table = self.part_store.read(part, ["source", "target", *(("reason", "row") if part.reasons else ())])
+        gone = self._forgotten_ends(table)
+        if set(part.reasons) - {ANONYMOUS} or (part.reasons and part.first == 0):
+            gone |= np.array(
+                [any(self._mentions(row, row)) for row in table["row"].to_pylist()]
+            )  # its cells may have shifted
+        return gone
+
+    def _keeping(self, part: Part, gone: Callable[[Part], np.ndarray]) -> list[Part]:
+        if part.name not in self._done:
+            self._done[part.name] = self.part_store.keeping(part, ~gone(part))
+        return self._done[part.name]
+
+    def _forgotten_ends(self, table: pa.Table) -> np.ndarray:
+        return self._forgotten(table["source"], "source") | self._forgotten(table["target"], "target")
+
+    def _forgotten_nodes(self, part: Part) -> np.ndarray:
         table = self.part_store.read(part, ["node", "side"])
         gone = np.zeros(part.rows, bool)
         for side in ("node", "source", "target"):
             gone |= flags(pc.equal(table["side"], side)) & self._forgotten(table["node"], side)
-        return next(iter(self.part_store.keeping(part, ~gone)), None)
-
-    def _forgotten_rows(self, part: Part) -> np.ndarray:
-        table = self.part_store.read(part, ["source", "target", *(("reason", "row") if part.reasons else ())])
-        gone = self._forgotten(table["source"], "source") | self._forgotten(table["target"], "target")
-        if set(part.reasons) - {ANONYMOUS} or (part.reasons and part.first == 0):
-            gone |= np.array(
-                [self._mentioned(row) for row in table["row"].to_pylist()]
-            )  # its cells may have shifted
         return gone
 
     def _forgotten(self, ids: pa.ChunkedArray, side: str) -> np.ndarray:
@@ -105,29 +154,45 @@ class Eraser:
         digests = {each.digest for each in tombstones}
         return among(as_text(ids), [text for text in texts if _digest(tombstones[0].salt, text) in digests])
 
-    def _mentioned(self, row: str) -> bool:
-        return any(
-            _WORD_END.match(row, start + length)
-            and _digest(self.tombstones[0].salt, row[start : start + length]) in self._digests
-            for start in (match.start() for match in _WORD_START.finditer(row))
+    def _mentions(self, text: str, words: str) -> Iterator[tuple[int, int]]:
+        """The start and end of each id that `text` has as a word. `words` shows where its words end."""
+        return (
+            (start, start + length)
+            for start in (match.start() for match in _WORD_START.finditer(words))
             for length in self._lengths
+            if start + length <= len(text)
+            and _WORD_END.match(words, start + length)
+            and _digest(self.tombstones[0].salt, text[start : start + length]) in self._digests
         )
 
 
-def _likely_side(node: str, manifest: Manifest, part_store: PartStore) -> str:
+def _identified(manifest: Manifest, node: str, side: str | None, part_store: PartStore) -> Found:
     """People are the sources, so a bipartite id means one of them unless only a target has it."""
     state = manifest.current
-    if sides(state)["source"] == "node":
-        return "node"
-    for role in ("source", "target"):
-        wanted = [_as_stored(node, role, state)]
-        if any(
-            each.side == role and each.digest == _digest(each.salt, wanted[0]) for each in manifest.forgotten
+    possible = list(dict.fromkeys(sides(state).values()))
+    if side not in (None, *possible):
+        raise SettingsError(f"This log has no side {side!r}. Choose from: {', '.join(possible)}.")
+    readings = [Found(_as_stored(node, each, state), each, False) for each in ([side] if side else possible)]
+    for found in readings:
+        tombstone = _tombstone(manifest, found)
+        if found.node and (
+            any(
+                each.digest == tombstone.digest
+                and (each.side == found.side or "node" in (each.side, found.side))
+                for each in manifest.forgotten
+            )
+            or Eraser([tombstone], part_store, found.node).occurs_in([*manifest.states().values()])
         ):
-            return role
-        if any(among(as_text(part_store.read(part, [role])[role]), wanted).any() for part in state.parts):
-            return role
-    return "source"
+            return Found(found.node, found.side, True)
+    if not readings[0].node:
+        raise InputError("The id to forget is empty. Give it as the log writes it.")
+    return readings[0]
+
+
+def _tombstone(manifest: Manifest, found: Found) -> Tombstone:
+    # One salt for the store, so that checking an id takes one hash however many are forgotten.
+    salt = manifest.forgotten[0].salt if manifest.forgotten else secrets.token_hex(16)
+    return Tombstone(side=found.side, length=len(found.node), salt=salt, digest=_digest(salt, found.node))
 
 
 def _as_stored(node: str, side: str, state: State) -> str:

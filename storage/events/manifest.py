@@ -1,22 +1,15 @@
-"""What the store holds. Replacing the manifest is the only step that changes it."""
+"""What the store holds, and which earlier states it can return to."""
 
 import hashlib
-import json
-import os
-import shutil
 from collections.abc import Callable
-from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
-from ...pipelines.errors import InputError
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Part
-from ..files import flush
 
 FORMAT = 2
-MANIFEST = "manifest.json"
 
 
 class FileRecord(BaseModel):
@@ -50,14 +43,42 @@ class State(BaseModel):
     parts: list[Part] = []
     rejects: list[Part] = []
     node_table: Part | None = None
-    node_lists: list[str] = []  # files that together list each node once
+    node_lists: list[
+        Part
+    ] = []  # together they list each node once; an ingest rebuilds them if there are none
     nodes: int = 0
     files: dict[str, FileRecord] = {}
     ingests: list[IngestRecord] = []
+    lost: list[Part] = []  # events that a repair gave up, and no ingest has brought back yet
+
+    @field_validator("node_lists", mode="before")
+    @classmethod
+    def _described(cls, lists: list[Any]) -> list[Any]:
+        """Format 1 has only their names."""
+        return [{"name": each} if isinstance(each, str) else each for each in lists]
+
+    def by_kind(self) -> tuple[list[Part], ...]:
+        return self.parts, self.rejects, [*filter(None, [self.node_table])], self.node_lists
 
     def names(self) -> set[str]:
-        parts = [*self.parts, *self.rejects, *filter(None, [self.node_table])]
-        return {*self.node_lists, *(part.name for part in parts)}
+        return {part.name for parts in self.by_kind() for part in parts}
+
+    def stamps(self) -> set[str]:
+        return {record.stamp for record in self.files.values()}
+
+    def replacing(self, others: dict[str, Part | None]) -> Self:
+        """With another part, or none, in place of each that is named. Node lists only count all together."""
+        parts, rejects, tables, lists = (
+            [other for part in parts if (other := others.get(part.name, part))] for parts in self.by_kind()
+        )
+        return self.model_copy(
+            update={
+                "parts": parts,
+                "rejects": rejects,
+                "node_table": next(iter(tables), None),
+                "node_lists": lists if lists == self.node_lists else [],
+            }
+        )
 
     def newest(self) -> int | None:
         return max((part.last for part in self.parts), default=None)
@@ -96,6 +117,10 @@ class Manifest(BaseModel):
     def states(self) -> dict[str, State]:
         return {name: state for name, state in self if isinstance(state, State)}
 
+    def live_states(self) -> list[State]:
+        """Those that can be read without an undo."""
+        return [self.current, *filter(None, [self.accepted])]
+
     def with_states(self, change: Callable[[State], State]) -> Self:
         return self.model_copy(update={name: change(state) for name, state in self.states().items()})
 
@@ -112,56 +137,3 @@ class Manifest(BaseModel):
             return None
         accepted = self.accepted if self.accepted and self.accepted.differs_from(state) else None
         return self.model_copy(update={"current": state, "previous": None, "accepted": accepted, "hold": []})
-
-
-def load(folder: Path) -> Manifest:
-    try:
-        content = json.loads((folder / MANIFEST).read_bytes())
-        if content["format"] > FORMAT:
-            raise InputError(f"A later release wrote the events in {folder}. Upgrade tidegraph.")
-        return Manifest.model_validate(content | {"format": FORMAT})
-    except FileNotFoundError:
-        return Manifest()
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{folder / MANIFEST} is damaged. Restore it from a backup, or ingest the logs into a new workspace."
-        ) from None
-
-
-def save(manifest: Manifest, folder: Path, scratch: Path | None = None) -> None:
-    """Bring in the new files from `scratch`, switch to them at once, and remove what no longer counts."""
-    draft = folder / f"{MANIFEST}.draft"
-    try:
-        for name in manifest.names() & {path.name for path in scratch.iterdir()} if scratch else ():
-            _adopt(Path(str(scratch)) / name, folder / name)
-        draft.write_text(manifest.model_dump_json(), encoding="utf-8")
-        flush(draft, folder)
-        draft.replace(folder / MANIFEST)
-        flush(folder)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        _sweep(load(folder), folder)
-        raise
-    _sweep(manifest, folder)
-
-
-def _adopt(source: Path, target: Path) -> None:
-    if target.exists():  # whole only if a manifest names it, and then this is a repeated commit
-        if target.stat().st_size == source.stat().st_size:
-            return flush(target)
-        target.unlink()
-    try:
-        os.link(source, target)
-    except OSError:  # another file system
-        shutil.copyfile(source, target)
-    return flush(target)
-
-
-def _sweep(manifest: Manifest, folder: Path) -> None:
-    """Also takes away what a killed ingest left."""
-    wanted = manifest.names()
-    for path in folder.glob("[0-9a-f]" * 32 + ".parquet"):
-        if path.name not in wanted:
-            path.unlink()

@@ -17,6 +17,7 @@ from .census import counted, recounted, sides
 from .erasure import Eraser
 from .manifest import FileRecord, IngestRecord, Manifest, State
 from .result import IngestResult
+from .rewrite import still_lost
 
 
 class Merged(BaseModel):
@@ -45,21 +46,26 @@ def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tup
     offered = eraser.rows(staged.parts)
     kept = [whole for part in before.parts for whole in _without_half_row(part, staged, part_store)]
     kept = not_superseded(kept, offered, part_store, event_id) if plan.replace else kept
-    added = [part.numbered(number) for part in new_events(offered, kept, part_store, event_id)]
+    added = [
+        part.numbered(number) for part in eraser.origins(new_events(offered, kept, part_store, event_id))
+    ]
     rejects = new_rejects(eraser.rows(staged.rejects), before.rejects, part_store)
     state = before.model_copy(
         update={
             "mapping": mapping,
             "parts": kept,
-            "rejects": before.rejects + [part.numbered(number) for part in rejects],
+            "rejects": before.rejects + [part.numbered(number) for part in eraser.origins(rejects)],
             "node_table": eraser.nodes(staged.nodes) or before.node_table,
-            "files": before.files | _file_records(staged),
+            "files": before.files | eraser.records(_file_records(staged)),
         }
     )
-    if sides(state) != sides(before):
+    if sides(state) != sides(before) or not before.node_lists:
         state = recounted(state, part_store)
     state, new_node_share = counted(state, added, part_store)
     state.parts = kept + added
+    if before.lost and added:
+        ticks = np.concatenate([part_store.read(part, ["time"])["time"] for part in added])
+        state.lost = still_lost(before.lost, ticks)
     if kept != before.parts:
         state = recounted(state, part_store)
 
@@ -68,7 +74,10 @@ def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tup
     )
     result = _result(before, state, staged, reasons, count_rows(added), count_rows(kept))
     if added or rejects or result.replaced:
-        state.ingests = [*before.ingests, _record(number, result, staged, reasons, new_node_share)]
+        state.ingests = [
+            *before.ingests,
+            eraser.ingest(_record(number, result, staged, reasons, new_node_share)),
+        ]
     states = {"current": state}
     if state.differs_from(before):
         states |= {"previous": before, "accepted": manifest.accepted or before}
@@ -85,7 +94,7 @@ def _without_half_row(part: Part, staged: Staged, part_store: PartStore) -> list
 
 def _check_still_valid(state: State, plan: PendingIngest) -> None:
     """Another ingest or an undo may have come between staging and now."""
-    stamps = {record.stamp for record in state.files.values()}
+    stamps = state.stamps()
     mapping = state.mapping
     is_same_reading = (
         mapping is None or mapping == plan.staged_against or plan.staged.mapping.agrees_with(mapping)
@@ -134,7 +143,8 @@ def _file_records(staged: Staged) -> dict[str, FileRecord]:
 def _result(
     before: State, after: State, staged: Staged, reasons: Counter[str], added: int, kept: int
 ) -> IngestResult:
-    skipped = [before.files[log.name] for log in staged.skipped]
+    records = {record.stamp: record for record in before.files.values()}
+    skipped = [records[str(log.stamp)] for log in staged.skipped]
     usable = count_rows(staged.parts) - reasons[FORGOTTEN] + sum(record.usable for record in skipped)
     return IngestResult(
         events=count_rows(after.parts),

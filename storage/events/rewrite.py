@@ -40,7 +40,20 @@ def compare(accepted: State, current: State, part_store: PartStore) -> Rewrite:
                 WHERE time < {newest} GROUP BY source, target, time HAVING surplus <> 0"""
         ).to_arrow_table()
     surplus = np.asarray(differences["surplus"])
-    return Rewrite(past, int(surplus.clip(min=0).sum()), -int(surplus.clip(max=0).sum()))
+    added = np.repeat(np.asarray(differences["time"]), surplus.clip(min=0))
+    returned = count_rows(accepted.lost) - count_rows(still_lost(accepted.lost, added))
+    return Rewrite(past, len(added) - returned, -int(surplus.clip(max=0).sum()))
+
+
+def still_lost(lost: Sequence[Part], ticks: np.ndarray) -> list[Part]:
+    """New events within the times of a lost part count as its own coming back, up to its size."""
+    left = []
+    for part in lost:
+        returned = np.flatnonzero((part.first <= ticks) & (ticks <= part.last))[: part.rows]
+        ticks = np.delete(ticks, returned)
+        if len(returned) < part.rows:
+            left.append(part.model_copy(update={"rows": part.rows - len(returned)}))
+    return left
 
 
 def _only_in(parts: Sequence[Part], others: Sequence[Part]) -> list[Part]:

@@ -1,4 +1,4 @@
-"""The store's front: the steps of an ingest, reading, undo and erasure."""
+"""The store's front: the steps of an ingest, reading, holds, undo, erasure and repair."""
 
 import errno
 import hashlib
@@ -23,10 +23,26 @@ from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Part, PartStore, count_rows
 from ...pipelines.ingest.settings import LogSettings
 from ...pipelines.ingest.staging import Stored, stage
+from ..errors import DamageError
 from ..files import flush
 from . import erasure, views
-from .manifest import MANIFEST, Manifest, State, load, save
-from .merging import Merged, PendingIngest, merge
+from .aside import erase_from_unlisted
+from .damage import (
+    EVENTS,
+    NODE_TABLE,
+    ORIGINAL,
+    READ,
+    REJECTS,
+    CheckedPartStore,
+    damaged,
+    require_whole,
+    without_broken_undo,
+)
+from .disk import check_copy, has_store, load, save
+from .manifest import Manifest, State
+from .mending import mend_and_merge
+from .merging import Merged, PendingIngest
+from .repair import repair
 from .result import IngestResult
 from .rewrite import Rewrite, compare
 
@@ -38,18 +54,25 @@ class EventStore:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).absolute()
+        self._part_store = PartStore(self.folder)
 
     def ingest(self, logs: Any, settings: LogSettings, replace: bool = False) -> IngestResult:
-        with tempfile.TemporaryDirectory(prefix="tidegraph-") as scratch:
-            return self.commit(self.validate(self.stage(logs, settings, Path(scratch), replace)))
+        with _scratch() as scratch:
+            return self.commit(self.stage(logs, settings, scratch, replace))
 
     def stage(self, logs: Any, settings: LogSettings, scratch: Path, replace: bool = False) -> Path:
         """Read the logs into Parquet files in `scratch`, and return the path that the next steps take."""
-        state = self._state()
-        known = () if replace else {record.stamp for record in state.files.values()}
+        manifest = load(self.folder)
+        state = manifest.current
+        stored = Stored(
+            state.mapping,
+            state.parts,
+            () if replace else state.stamps(),
+            lambda: not damaged(manifest.live_states(), self._part_store, True, ORIGINAL),
+        )
         with disk_errors(scratch):
             scratch.mkdir(parents=True, exist_ok=True)
-            staged = stage(logs, settings, PartStore(scratch), Stored(state.mapping, state.parts, known))
+            staged = stage(logs, settings, PartStore(scratch), stored)
             _write(PendingIngest(staged=staged, replace=replace, staged_against=state.mapping), scratch)
         return scratch
 
@@ -98,24 +121,54 @@ class EventStore:
 
     def rewrite(self) -> Rewrite:
         manifest = load(self.folder)
-        return compare(manifest.accepted or manifest.current, manifest.current, PartStore(self.folder))
+        part_store = CheckedPartStore(manifest, self.folder)
+        return compare(manifest.accepted or manifest.current, manifest.current, part_store)
 
     def undo(self) -> IngestResult:
         """Take back the last ingest that changed anything, or during a hold every unchecked one."""
         if load(self.folder).undone():
             with self._turn() as manifest:
                 if undone := manifest.undone():
+                    require_whole([undone.current], self._part_store)
                     save(undone, self.folder)
                     return self.totals()
         raise InputError("There is no ingest to undo. Only the last one can be taken back, and only once.")
 
+    def find(self, node: object, side: str | None = None) -> erasure.Found:
+        """The node that `forget` would take this id to mean."""
+        return erasure.find(self._searchable(), str(node), side, self._part_store)
+
     def forget(self, node: object, side: str | None = None) -> erasure.Erasure:
-        if not (self.folder / MANIFEST).exists():
+        if not self.has_manifest():
             raise self._empty()
-        with self._turn() as manifest, tempfile.TemporaryDirectory(prefix="tidegraph-") as scratch:
-            erased, account = erasure.forget(manifest, str(node), side, PartStore(Path(scratch), self.folder))
-            save(erased, self.folder, Path(scratch))
+        with self._turn(), _scratch() as scratch:
+            part_store = PartStore(scratch, self.folder)
+            erased, account = erasure.forget(self._searchable(), str(node), side, part_store)
+            save(erased, self.folder, scratch)
+            erase_from_unlisted(account.node, erased, self.folder)
         return account
+
+    def damage(self, thorough: bool = False) -> list[str]:
+        """A sentence for each damaged file. `thorough` reads every byte, and not only the sizes."""
+        found = []
+        try:
+            states = load(self.folder).live_states()
+            found += [str(file) for file in damaged(states, self._part_store, thorough)]
+            check_copy(self.folder)
+        except (DamageError, InputError, OSError) as error:
+            found.append(str(error))
+        return found
+
+    def repair(self) -> list[str]:
+        """Go on with what is whole, and say what that took."""
+        if not self.has_manifest():
+            return []
+        with self._lock(), _scratch() as scratch:
+            return repair(self.folder, scratch)
+
+    def has_manifest(self) -> bool:
+        """False only where the folder has no trace of a store: a lost manifest is damage."""
+        return has_store(self.folder)
 
     def exists(self) -> bool:
         return self._state().mapping is not None
@@ -133,8 +186,8 @@ class EventStore:
 
     def node_table(self) -> pa.Table | None:
         """`read().nodes`, without reading the events."""
-        part = self._state().node_table
-        return PartStore(self.folder).read(part) if part else None
+        part = self._whole(NODE_TABLE).node_table
+        return self._part_store.read(part) if part else None
 
     def totals(self) -> IngestResult:
         state = self._state()
@@ -156,14 +209,32 @@ class EventStore:
 
     def attach(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Create the views `events` and `rejected`."""
-        views.attach(self._state(), PartStore(self.folder), connection)
+        state = self._state()
+        require_whole([state], self._part_store, (EVENTS, REJECTS), thorough=False)
+        try:
+            views.attach(state, self._part_store, connection)
+        except duckdb.Error:
+            self._whole(EVENTS, REJECTS)
+            raise
 
     def history(self) -> list[dict[str, Any]]:
         """Figures about each ingest, oldest first, as plain JSON values."""
-        return views.history(self._state(), PartStore(self.folder))
+        return views.history(self._whole(EVENTS), self._part_store)
 
     def _state(self) -> State:
         return load(self.folder).current
+
+    def _whole(self, *holding: str) -> State:
+        state = self._state()
+        require_whole([state], self._part_store, holding)
+        return state
+
+    def _searchable(self) -> Manifest:
+        if not self.has_manifest():
+            raise self._empty()
+        manifest = load(self.folder)
+        require_whole(manifest.live_states(), self._part_store)
+        return without_broken_undo(manifest, self._part_store)
 
     def _after(self, staged: Path | None) -> State:
         if staged is None or (plan := _read(staged)).committed:
@@ -172,9 +243,13 @@ class EventStore:
             return self._merged(manifest, plan, staged).manifest.current
 
     def _merged(self, manifest: Manifest, plan: PendingIngest, staged: Path) -> Merged:
-        """Merges only if the plan has no merge with this manifest yet."""
+        """Merges again only if the manifest has changed, or a file has gone."""
         base = manifest.digest()
-        if plan.merged and base in (plan.merged.base, plan.merged.manifest.digest()):
+        if (
+            plan.merged
+            and base in (plan.merged.base, plan.merged.manifest.digest())
+            and not damaged([plan.merged.manifest.current], PartStore(staged, self.folder), thorough=False)
+        ):
             return plan.merged
         with disk_errors(staged), ThreadPoolExecutor(1) as disk:
             if plan.staged.logs and not plan.merged:
@@ -182,7 +257,7 @@ class EventStore:
 
                 plan.staged = validate(plan.staged, PartStore(staged), manifest.current.parts)
             written = disk.submit(flush, *(staged / part.name for part in plan.staged.parts))  # meanwhile
-            after, result = merge(manifest, plan, PartStore(staged, self.folder))
+            after, result = mend_and_merge(manifest, plan, staged, self.folder)
             written.result()
             plan.merged = Merged(base=base, manifest=after, result=result)
             _write(plan, staged)
@@ -192,17 +267,24 @@ class EventStore:
         state = self._after(staged)
         if state.mapping is None or not state.parts:
             raise self._empty()
-        return state.parts, state.node_table, state.mapping, PartStore(*filter(None, [staged, self.folder]))
+        part_store = PartStore(staged, self.folder) if staged else self._part_store
+        require_whole([state], part_store, READ)
+        return state.parts, state.node_table, state.mapping, part_store
 
     def _empty(self) -> InputError:
         return InputError(f"There are no events in {self.folder} yet. Name a log to ingest.")
 
     @contextmanager
     def _turn(self) -> Iterator[Manifest]:
+        with self._lock():
+            yield load(self.folder)
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
         with disk_errors(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / "lock"):
-                yield load(self.folder)
+                yield
 
 
 class _AcceptedStore(EventStore):
@@ -210,8 +292,14 @@ class _AcceptedStore(EventStore):
         manifest = load(self.folder)
         return manifest.accepted or manifest.current
 
-    def _turn(self) -> NoReturn:
+    def _lock(self) -> NoReturn:
         raise TypeError("The accepted state is only for reading. Change the store itself.")
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tidegraph-") as folder:
+        yield Path(folder)
 
 
 def _read(scratch: Path) -> PendingIngest:

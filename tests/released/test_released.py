@@ -15,7 +15,8 @@ import tidegraph
 from tidegraph.pipelines.example import example_log
 from tidegraph.pipelines.ingest import LogSettings
 from tidegraph.pipelines.models import MODELS, model_class
-from tidegraph.storage.events import EventStore
+from tidegraph.storage.events import EventStore, disk
+from tidegraph.storage.events.manifest import Manifest
 
 HERE = Path(__file__).parent
 SIZES = ("dimensions", "time_dimensions", "static_dimensions", "code_dimensions", "hidden")
@@ -48,8 +49,8 @@ def write(folder):
     folder.mkdir()
     example_log(300).to_pandas().to_csv(folder / "log.csv", index=False)
     EventStore(folder / "events").ingest([str(folder / "log.csv")], LogSettings())
-    manifest = folder / "events" / "manifest.json"
-    manifest.write_text(manifest.read_text().replace(str(folder.resolve()), "/logs"))
+    manifest = disk.load(folder / "events").model_dump_json().replace(str(folder.resolve()), "/logs")
+    disk.switch(Manifest.model_validate_json(manifest), folder / "events")
     events, expected = tidegraph.read_events(folder / "log.csv"), {}
     for name in MODELS:
         small = {size: 16 for size in SIZES if size in model_class(name).settings_type.model_fields}

@@ -39,7 +39,7 @@ def test_undo_takes_back_every_held_ingest(ingest, store, tmp_path):
     ingest(WEDNESDAY, "wednesday.csv")
     store.hold([])
     store.forget("bob")
-    assert len(store.held()) == 1 and "bob,jam" not in stored_text(store)
+    assert len(store.held()) == 1 and "bob" not in stored_text(store)
     assert store.accepted().read().table["source"].to_pylist() == ["ann", "ann"]
     assert (store.undo().events, store.held(), store.has_unchecked()) == (2, [], False)
     assert store.ingest([tmp_path / "tuesday.csv", tmp_path / "wednesday.csv"], LogSettings()).added == 2

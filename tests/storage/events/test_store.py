@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.logs import SECOND, rows
-from tests.storage.events.logs import HEADER, MONDAY, TUESDAY, account, sql, stored_text
+from tests.storage.events.logs import HEADER, MONDAY, TUESDAY, account, sql, stored_bytes, stored_text
 from tidegraph.pipelines.errors import InputError, SettingsError
 from tidegraph.pipelines.ingest import LogSettings
 from tidegraph.storage.events import EventStore
@@ -271,17 +271,23 @@ def test_an_ingest_read_another_way_meanwhile_is_refused(ingest, store, tmp_path
         store.commit(staged)
 
 
-def test_a_kill_at_any_step_of_a_commit_leaves_the_store_whole(ingest, store, tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_kill_at_any_step_of_a_commit_leaves_the_store_whole(
+    ingest, store, tmp_path, monkeypatch, is_first
+):
     """A copy of the folder just before each change to it is what a kill at that moment would leave."""
-    ingest(MONDAY)
-    ingest("dee,tea,2,1\n", "fix.csv", replace=True)
-    before, copies = store.read().table, []
+    if not is_first:
+        ingest(MONDAY)
+        ingest("dee,tea,2,1\n", "fix.csv", replace=True)
+        store.accept()
+    before, copies = store.fingerprint(), []
 
     def after_a_copy(step):
-        def copy_first(*arguments):
-            if any(Path(str(argument)).parent == store.folder for argument in arguments):
+        def copy_first(*arguments, **options):
+            inside = any(Path(str(argument)).parent == store.folder for argument in arguments)
+            if inside and Path(arguments[0]).exists():
                 copies.append(shutil.copytree(store.folder, tmp_path / f"killed{len(copies)}"))
-            return step(*arguments)
+            return step(*arguments, **options)
 
         return copy_first
 
@@ -289,12 +295,13 @@ def test_a_kill_at_any_step_of_a_commit_leaves_the_store_whole(ingest, store, tm
         for owner, name in ((os, "link"), (Path, "replace"), (Path, "unlink")):
             patch.setattr(owner, name, after_a_copy(getattr(owner, name)))
         ingest(TUESDAY + ",tea,4,1\n", "next.csv")
-    after = store.read().table
-    assert {len(EventStore(copy).read()) for copy in copies} == {len(before), len(after)}
+    assert {EventStore(copy).fingerprint() for copy in copies} == {before, store.fingerprint()}
     for killed in map(EventStore, copies):
-        assert killed.read().table in (before, after)
+        assert killed.damage(thorough=True) == []
         killed.ingest(tmp_path / "next.csv", LogSettings())
-        assert killed.read().table == after
+        assert killed.read().table == store.read().table
+        killed.hold(["Any change tidies up."])
+        assert len(stored_bytes(killed)) == len(stored_bytes(store))
 
 
 @pytest.mark.parametrize("step", ["write_bytes", "write_text"])
@@ -303,10 +310,10 @@ def test_a_full_disk_changes_nothing(ingest, store, tmp_path, monkeypatch, step)
     (tmp_path / "next.csv").write_text(HEADER + TUESDAY)
     before, write = {path: path.read_bytes() for path in store.folder.iterdir()}, getattr(Path, step)
 
-    def write_half(path, content, **options):
+    def write_half(path, content, *given, **options):
         if step == "write_text" and path.parent != store.folder:
-            return write(path, content, **options)
-        write(path, content[: len(content) // 2], **options)
+            return write(path, content, *given, **options)
+        write(path, content[: len(content) // 2], *given, **options)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(InputError, match="No space left"):
@@ -316,10 +323,10 @@ def test_a_full_disk_changes_nothing(ingest, store, tmp_path, monkeypatch, step)
     assert store.ingest(tmp_path / "next.csv", LogSettings()).events == 5
 
 
-@pytest.mark.parametrize(("content", "message"), [('{"format": 3}', "Upgrade"), ('{"form', "damaged")])
-def test_a_manifest_that_cannot_be_read_is_never_overwritten(ingest, store, content, message):
+def test_a_later_format_is_never_overwritten(ingest, store):
     ingest(MONDAY)
-    (store.folder / "manifest.json").write_text(content)
-    with pytest.raises(InputError, match=message):
-        ingest(TUESDAY)
-    assert (store.folder / "manifest.json").read_text() == content
+    (store.folder / "manifest.json").write_text('{"format": 3}')
+    for change in (lambda: ingest(TUESDAY), store.repair):
+        with pytest.raises(InputError, match="Upgrade"):
+            change()
+    assert (store.folder / "manifest.json").read_text() == '{"format": 3}'
