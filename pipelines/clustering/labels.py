@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from ..ids import StoredIds
 from ..ingest import LogSettings
 from ..ingest.formats import read_source
-from ..ingest.ids import clean_ids, tidy_ids
+from ..ingest.ids import tidy_ids
 from ..ingest.names import loose
 from ..ingest.sources import list_sources
 
@@ -22,10 +23,14 @@ UNLABELLED = -1
 def read_labels(path: Path, nodes: pa.Table) -> np.ndarray:
     """A class number for each row of `nodes` (node, side), or UNLABELLED. The file may list other nodes too."""
     listed, known = _listed(path), nodes.select(["node", "side"]).to_pandas().reset_index(names="row")
-    plain = clean_ids(pa.array(listed["node"], pa.string()), whole_numbers=True).to_pandas()
-    listed["node"] = listed["node"].where(listed["node"].isin(known["node"]), plain)  # 17850.0 may be 17850
     sided = "side" in listed and not known["side"].eq("node").any()
-    matched = known.merge(listed, on=["node", "side"] if sided else "node").query("label != ''")
+    by_side = [
+        listed.assign(node=StoredIds(set(own["node"])).match(listed["node"].tolist())).merge(
+            own, on=["node", "side"] if sided else "node"
+        )
+        for _, own in known.groupby("side")
+    ]
+    matched = pd.concat(by_side, ignore_index=True).query("label != ''")
     if matched.empty:
         raise InputError(
             f"The label file {path} matches no node that is clustered. It begins with the ids "

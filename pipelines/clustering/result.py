@@ -17,7 +17,7 @@ from ..artifacts import require_artifact, write_artifact
 from ..errors import InputError, TidegraphError
 from ..events import Events
 from ..graph import History
-from ..recommending.ids import as_ids
+from ..ids import StoredIds, as_ids
 from ..settings import refuse_unknown
 from .input import named, row_numbers, whole_dataset
 from .measures import row_maxima
@@ -74,9 +74,14 @@ class Clustering:
         refuse_unknown("side", [side] if side else [], ("node", "source", "target"))
         side = side if side and self.sides != ["node"] else self.sides[0]
         names, known = as_ids(ids), self._rows.get(side, {})
-        found = self.assignments.take(pa.array([known.get(name) for name in names], pa.int64()))
+        stored = self._stored[side].match(names) if known else names
+        found = self.assignments.take(pa.array([known.get(name) for name in stored], pa.int64()))
         asked = {"node": pa.array(names, pa.string()), "side": pa.repeat(side, len(names))}
         return pa.table(asked | {"cluster": found["cluster"], "confidence": found["confidence"]})
+
+    @cached_property
+    def _stored(self) -> dict[str, StoredIds]:
+        return {side: StoredIds(rows) for side, rows in self._rows.items()}
 
     @cached_property
     def _rows(self) -> dict[str, dict[str, int]]:

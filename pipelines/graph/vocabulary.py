@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..ids import StoredIds
 from .arrays import grow
 
 UNKNOWN = 0  # the number of every id never seen, and of padding; it has no events
@@ -28,6 +29,7 @@ class Vocabulary:
         for node, (name, side) in enumerate(zip(self._ids, self._sides.tolist(), strict=True)):
             if name is not None:
                 self._numbers[side][name] = node
+        self._stored = {side: StoredIds(numbers) for side, numbers in self._numbers.items()}
 
     def __len__(self) -> int:
         return self._size
@@ -36,6 +38,7 @@ class Vocabulary:
         twin = copy(self)
         twin._ids, twin._sides = self._ids.copy(), self._sides.copy()
         twin._numbers = {side: numbers.copy() for side, numbers in self._numbers.items()}
+        twin._stored = {side: StoredIds(numbers) for side, numbers in twin._numbers.items()}
         return twin
 
     @property
@@ -46,8 +49,16 @@ class Vocabulary:
         return role if self.bipartite else SOURCE
 
     def encode(self, ids: Iterable[str], role: int) -> np.ndarray:
+        """For ids as they are stored. Those that a user gives go through `find`."""
         numbers = self._numbers[self.side(role)]
         return np.array([numbers.get(name, UNKNOWN) for name in ids], np.int32)
+
+    def find(self, given: list[str], role: int) -> np.ndarray:
+        """As `encode`, for ids in any spelling."""
+        return self.encode(self.as_stored(given, role), role)
+
+    def as_stored(self, given: list[str], role: int) -> list[str]:
+        return self._stored[self.side(role)].match(given)
 
     def add(self, name: str, role: int) -> int:
         """The node's number, which is a new one if it has none yet."""

@@ -1,27 +1,26 @@
 """Ids stay text. Only what spreadsheets and data frames did to them is undone."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..ids import has_number_format, tidy, without_number_format
 from .cells import BLANKS, Mark, all_digits, among, as_text, flags, matches, may_hold, raw_bytes
 from .evidence import Evidence
 
 _NEVER_AN_ID = ("\\N", "#N/A", "<NA>")
 _OTHER_IDS_TOLERATED = 0.01
+_IN_NUMBER_FORMATS = "., \u00a0\u202f"
 
 
 def tidy_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Without surrounding spaces, and with accents composed as most systems store them."""
+    """`tidy` for a column of any type, with a short cut for ASCII."""
     texts = as_text(column)
     if raw_bytes(texts).max(initial=0) < 128:
         return pc.ascii_trim_whitespace(texts) if may_hold(texts, " \t\n") else texts
-    coded = pc.utf8_trim_whitespace(texts).dictionary_encode()
-    composed = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
-    return pa.array(composed, pa.string()).take(coded.indices)
+    return tidy(texts)
 
 
 def survey_ids(texts: pa.Array, mark: Mark, role: str, rows: np.ndarray, evidence: Evidence) -> None:
@@ -36,14 +35,9 @@ def survey_ids(texts: pa.Array, mark: Mark, role: str, rows: np.ndarray, evidenc
 
 
 def _formatted(texts: pa.Array, mark: Mark) -> np.ndarray:
-    """Whole numbers in a number format: 17850.0, 17850,00 or 17,850."""
-    if not may_hold(texts, "., \u00a0\u202f"):
+    if not may_hold(texts, _IN_NUMBER_FORMATS):
         return np.zeros(len(texts), bool)
-    return matches(texts, rf"^-?(\d+[.,]0+|{_grouped(mark)}([.,]0{{1,2}})?)$")
-
-
-def _grouped(mark: Mark) -> str:
-    return rf"[1-9]\d{{0,2}}([{'.' if mark == ',' else ','} \x{{a0}}\x{{202f}}]\d{{3}})+"
+    return flags(has_number_format(texts, mark))
 
 
 def are_whole_numbers(role: str, evidence: Evidence) -> bool:
@@ -56,12 +50,8 @@ def clean_ids(
     """Among whole numbers, `17850.0` is 17850 and `NA` is nobody. Among words, `NA` may be Namibia."""
     if not anonymous and all_digits(texts):
         return texts
-    if whole_numbers and (formatted := _formatted(texts, mark)).any():
-        grouped = matches(texts, rf"^-?{_grouped(mark)}([.,]0{{1,2}})?$")
-        plain = pc.replace_substring_regex(texts, r"[.,]0+$", "")
-        if grouped.any():
-            plain = pc.if_else(grouped, pc.replace_substring_regex(texts, r"[.,]0{1,2}$|[^\d-]", ""), plain)
-        texts = pc.if_else(formatted, plain, texts)
+    if whole_numbers and may_hold(texts, _IN_NUMBER_FORMATS):
+        texts = without_number_format(texts, mark)
     nobody = among(texts, [*(BLANKS if whole_numbers else _NEVER_AN_ID), *anonymous])
     return pc.if_else(nobody, "", texts) if nobody.any() else texts
 

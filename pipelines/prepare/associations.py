@@ -7,8 +7,8 @@ import numpy as np
 from ..errors import InputError
 from ..graph import UNKNOWN, Dataset, Vocabulary
 from ..graph.vocabulary import SOURCE, TARGET
+from ..ingest.cells import as_text
 from ..ingest.formats import Batch, read_source
-from ..ingest.ids import clean_ids, tidy_ids
 from ..ingest.settings import LogSettings
 from ..ingest.sources import list_sources
 
@@ -43,11 +43,6 @@ def _pairs(batch: Batch, nodes: Vocabulary) -> np.ndarray:
         )
     if batch.table.num_columns < 2:
         raise InputError(f"The associations in {batch.file} have fewer than two columns. {ADVICE}")
-    ends = []
-    for role in (SOURCE, TARGET):
-        texts = tidy_ids(batch.table.column(role))
-        as_written, as_whole = (
-            nodes.encode(ids.to_pylist(), role) for ids in (texts, clean_ids(texts, True))
-        )
-        ends.append(np.where(as_written != UNKNOWN, as_written, as_whole))
-    return np.column_stack(ends)
+    return np.column_stack(
+        [nodes.find(as_text(batch.table.column(role)).to_pylist(), role) for role in (SOURCE, TARGET)]
+    )

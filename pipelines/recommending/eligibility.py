@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from ..graph import UNKNOWN, History
+from ..graph import UNKNOWN, History, Vocabulary
 from ..graph.arrays import places
 from ..graph.vocabulary import TARGET
 from .id_lists import read_ids
@@ -39,10 +40,14 @@ class Eligibility(BaseModel):
             block=read_ids(settings.block or ()),
         )
 
-    def without(self, name: str) -> "Eligibility":
-        allow, block = (
-            ids and tuple(other for other in ids if other != name) for ids in (self.allow, self.block)
-        )
+    def without(self, name: str, nodes: Vocabulary) -> "Eligibility":
+        """With no spelling of the id in either list."""
+        [gone] = nodes.as_stored([name], TARGET)
+
+        def others(ids: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(compress(ids, (stored != gone for stored in nodes.as_stored(list(ids), TARGET))))
+
+        allow, block = (ids and others(ids) for ids in (self.allow, self.block))
         return self.model_copy(update={"allow": allow, "block": block})
 
 
@@ -60,8 +65,8 @@ class Policy:
         """For each node, whether the allow and block lists let it through."""
         nodes = self.history.nodes
         listed = np.full(len(nodes), self.rules.allow is None)
-        listed[nodes.encode(self.rules.allow or (), TARGET)] = True
-        listed[nodes.encode(self.rules.block, TARGET)] = False
+        listed[nodes.find(list(self.rules.allow or ()), TARGET)] = True
+        listed[nodes.find(list(self.rules.block), TARGET)] = False
         listed[UNKNOWN] = False
         return listed
 

@@ -23,6 +23,7 @@ USED = (
     "target_in_partners",
 )
 SIMILAR_PATHS = 3
+UNKNOWN_SOURCE = "unknown source; "
 
 
 def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -> list[str]:
@@ -36,7 +37,11 @@ def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -
         return [_reason(ago, *facts) for facts in features[..., columns][some != 0].tolist()]
 
     parts = slices(len(sources), max(PAIRS_AT_ONCE // targets.shape[1], 1)) if targets.size else []
-    return [text for texts in on_all_cores(reasons, parts) for text in texts]
+    texts = [text for texts in on_all_cores(reasons, parts) for text in texts]
+    known = model.history.is_known(sources, len(model.history))
+    for row in np.flatnonzero(~known[np.nonzero(targets)[0]]):
+        texts[row] = UNKNOWN_SOURCE + texts[row]
+    return texts
 
 
 def _reason(

@@ -15,10 +15,11 @@ from ..errors import InputError, SettingsError
 from ..events import Events
 from ..graph import UNKNOWN
 from ..graph.vocabulary import SOURCE, TARGET
+from ..ids import as_ids
+from ..settings import refuse_unknown
 from ..training import Training
 from ..training.model import Model
 from .eligibility import Eligibility, Policy
-from .ids import as_ids
 from .intake import replace_log, take_in
 from .lists import top_k
 from .reasons import explain
@@ -33,6 +34,7 @@ class Recommender:
         self.eligibility = eligibility
         self.training = training
         self._lock = RLock()  # questions move the state, too
+        self._last_policy: tuple[Policy, int] | None = None  # with the length of its history
 
     def __repr__(self) -> str:
         return f"Recommender({self.name}, {len(self.model.history):,} events observed)"
@@ -66,11 +68,12 @@ class Recommender:
             model.attach(model.history)
             return Recommender(self.name, model, self.eligibility, self.training)
 
-    def forget(self, name: str) -> None:
+    def forget(self, name: str | int) -> None:
         """Remove an id, on either side, with its events, features and weights."""
         with self._lock:
-            history = self.model.history
-            nodes = {int(history.nodes.encode([name], role)[0]) for role in (SOURCE, TARGET)} - {UNKNOWN}
+            history, ids = self.model.history, as_ids([name])
+            nodes = {int(history.nodes.find(ids, role)[0]) for role in (SOURCE, TARGET)} - {UNKNOWN}
+            self.eligibility = self.eligibility.without(ids[0], history.nodes)
             for node in nodes:
                 history.nodes.erase(node)
                 history.node_features[node] = 0
@@ -78,7 +81,14 @@ class Recommender:
             replace_log(
                 self.model, history.log[np.flatnonzero(~np.isin(history.log.ends, list(nodes)).any(1))]
             )
-            self.eligibility = self.eligibility.without(name)
+
+    def knows(self, ids: Any, side: str = "source") -> np.ndarray:
+        """Whether each id has an observed event. `side` matters only in a bipartite log."""
+        refuse_unknown("side", [side], ("node", "source", "target"))
+        with self._lock:
+            history = self.model.history
+            nodes = history.nodes.find(as_ids(ids), TARGET if side == "target" else SOURCE)
+            return history.is_known(nodes, len(history))
 
     def score(self, sources: Any, targets: Any, time: Any = None) -> np.ndarray:
         """One number for each pair; higher is likelier next. A single source or target pairs with all the others."""
@@ -99,7 +109,10 @@ class Recommender:
     def recommend(
         self, sources: Any = None, k: int = 10, time: Any = None, horizon: Any = None, reasons: bool = False
     ) -> pa.Table:
-        """The top `k` for some sources, or all: for the model's horizon or, with `horizon=0`, for the next event."""
+        """The top `k` for some sources, or all: for the model's horizon or, with `horizon=0`, for the next event.
+
+        `source` is spelled as it was asked for, and `known` is false where it has no observed event.
+        """
         if not isinstance(k, Integral) or k < 1:
             raise InputError(f"k={k!r} is not allowed. Ask for a whole number of targets, at least 1.")
         with self._lock:
@@ -109,9 +122,8 @@ class Recommender:
                 names = history.nodes.decode(nodes)
             else:
                 ids = list(dict.fromkeys(as_ids(sources)))
-                nodes, names = history.nodes.encode(ids, SOURCE), pa.array(ids, pa.string())
-            policy = Policy(self.eligibility, history, model.schema.undirected)
-            targets, scores = top_k(model, policy, nodes, ticks, int(k), self._looks_ahead(horizon))
+                nodes, names = history.nodes.find(ids, SOURCE), pa.array(ids, pa.string())
+            targets, scores = top_k(model, self._policy(), nodes, ticks, int(k), self._looks_ahead(horizon))
             rows, ranks = np.nonzero(targets != UNKNOWN)
             columns = {
                 "source": names.take(rows),
@@ -121,12 +133,13 @@ class Recommender:
             }
             if reasons:
                 columns["reason"] = pa.array(explain(model, nodes, targets, ticks), pa.string())
-            return pa.table(columns)
+            return pa.table(columns | {"known": history.is_known(nodes, len(history))[rows]})
 
     def embed(self, nodes: Any = None, time: Any = None) -> pa.Table:
         """The embedding of every observed node, or of those among the ids in `nodes`."""
         with self._lock:
-            return self.embed_numbered(self._known(nodes), time)
+            known, names = self._observed(nodes)
+            return self.embed_numbered(known, time).set_column(0, "node", names)
 
     def embed_numbered(self, nodes: np.ndarray, time: Any = None) -> pa.Table:
         with self._lock:
@@ -136,11 +149,12 @@ class Recommender:
     def embed_steps(self, nodes: Any = None) -> pa.Table:
         """As `embed`, at each of a snapshot model's latest steps, with the time of the last event up to it."""
         with self._lock:
-            known, clock = self._known(nodes), self.model.schema.clock
+            (known, names), clock = self._observed(nodes), self.model.schema.clock
             stops, vectors = self.model.embed_steps(np.append(known, UNKNOWN))
             rows, steps = np.indices(vectors.shape[:2])[:, :-1].reshape(2, -1)
             times = pa.array([clock.written(time) for time in self.model.history.log.time[stops - 1]])
-            return self._embeddings(known[rows], vectors[rows, steps], step=steps, time=times.take(steps))
+            table = self._embeddings(known[rows], vectors[rows, steps], step=steps, time=times.take(steps))
+            return table.set_column(0, "node", names.take(rows))
 
     def save(self, folder: str | PathLike[str]) -> None:
         from .saved import save
@@ -148,13 +162,28 @@ class Recommender:
         with self._lock:
             save(self, Path(folder))
 
-    def _known(self, ids: Any) -> np.ndarray:
+    def _policy(self) -> Policy:
+        """Kept while nothing changes, so that a request does not look up long lists again."""
+        history = self.model.history
+        if self._last_policy:
+            policy, events = self._last_policy
+            if policy.rules is self.eligibility and policy.history is history and events == len(history):
+                return policy
+        self._last_policy = Policy(self.eligibility, history, self.model.schema.undirected), len(history)
+        return self._last_policy[0]
+
+    def _observed(self, ids: Any) -> tuple[np.ndarray, pa.Array]:
+        """The observed nodes among `ids`, or all, in ascending order: once for each spelling, and with it."""
         history = self.model.history
         if ids is None:
-            return history.known(len(history))
-        names = as_ids(ids)
-        nodes = np.unique([history.nodes.encode(names, role) for role in (SOURCE, TARGET)])
-        return nodes[history.is_known(nodes, len(history))]
+            nodes = history.known(len(history))
+            return nodes, history.nodes.decode(nodes)
+        names = list(dict.fromkeys(as_ids(ids)))
+        sides = (SOURCE, TARGET) if history.nodes.bipartite else (SOURCE,)
+        nodes = np.concatenate([history.nodes.find(names, side) for side in sides])
+        rows = np.argsort(nodes, kind="stable")
+        rows = rows[history.is_known(nodes[rows], len(history))]
+        return nodes[rows], pa.array(names * len(sides), pa.string()).take(rows)
 
     def _embeddings(self, nodes: np.ndarray, vectors: np.ndarray, **columns: Any) -> pa.Table:
         names = self.model.history.nodes
@@ -165,7 +194,7 @@ class Recommender:
 
     def _pairs(self, sources: Any, targets: Any) -> tuple[np.ndarray, ...]:
         nodes = self.model.history.nodes
-        left, right = nodes.encode(as_ids(sources), SOURCE), nodes.encode(as_ids(targets), TARGET)
+        left, right = nodes.find(as_ids(sources), SOURCE), nodes.find(as_ids(targets), TARGET)
         if len(left) != len(right) and 1 not in (len(left), len(right)):
             raise InputError(
                 f"There are {len(left)} sources and {len(right)} targets. Give one target for each source."

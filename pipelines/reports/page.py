@@ -19,9 +19,14 @@ PLOT_HEIGHT = 300
 FILTERS = ("number", "signed", "percent", "measured", "counted", "duration", "moment", "words", "label")
 
 
-def render_page(template: str, script_url: str | None = None, **context: Any) -> str:
-    """The page holds its script, unless a server offers `script()` at `script_url`."""
-    return _environment().get_template(template).render(script_url=script_url, **context)
+def render_page(
+    template: str, script_url: str | None = None, templates: Path = TEMPLATES, **context: Any
+) -> str:
+    """The page holds its script, unless a server offers `script()` at `script_url`.
+
+    A caller's own folder of `templates` can build on those here.
+    """
+    return _environment(templates).get_template(template).render(script_url=script_url, **context)
 
 
 def write_page(path: Path, template: str, **context: Any) -> Path:
@@ -49,9 +54,9 @@ def _figure_json(figure: Any) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def _environment(templates: Path) -> Environment:
     environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
+        loader=FileSystemLoader([templates, TEMPLATES]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

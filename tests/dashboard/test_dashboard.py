@@ -4,17 +4,20 @@ import socket
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from threading import Thread
+from types import SimpleNamespace
 
 import httpx
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import uvicorn
 
 from tests.browser import AWKWARD_IDS, wait_for_plots
 from tidegraph.dashboard import dashboard_app
 from tidegraph.pipelines.ingest import LogSettings
+from tidegraph.storage.errors import DamageError
 from tidegraph.storage.releases import Entry
-from tidegraph.storage.tables import write_tables
+from tidegraph.storage.tables import table_path, write_tables
 from tidegraph.storage.workspace import Workspace
 
 LINKS = {"MLflow": "http://ada:secret@127.0.0.1:5000/", "Prefect": "http://127.0.0.1:4200/"}
@@ -109,7 +112,6 @@ def test_the_overview_shows_quality_champions_and_links(visit, site):
     assert "Champion: ranker, pinned\nVersion 5" in page.inner_text(".tiles")
     assert column(page, "#champions", 2) == ["Version 1", "Version 4", "Version 1"]
     assert column(page, "#champions", 5) == ["Reason <5>.", "Reason <4>.", "Reason <1>."]
-    assert column(page, "#runs", 4) == ["promote", "promoted", "not promoted", "promoted"]
     assert page.locator("nav a").evaluate_all("all => all.map(link => link.getAttribute('href'))")[2:] == [
         "/reports/run4/report.html",
         "/reports/run4/clusters.html",
@@ -154,6 +156,42 @@ def test_only_the_reports_are_served(site):
     assert site.get("/reports/run4/clusters.html").text == "This is clusters.html."
     for path in ("run4/private.txt", "run1/report.html", "%2e%2e/report.html", f"{'x' * 300}/report.html"):
         assert site.get(f"/reports/{path}").status_code == 404
+
+
+def test_only_the_script_may_be_cached(site):
+    for path in ("/", "/node?id=7", "/reports/run4/clusters.html", "/reports/run1/report.html"):
+        assert site.get(path).headers["cache-control"] == "no-store"
+    assert site.get("/plots.js").headers["cache-control"].startswith("max-age")
+
+
+@pytest.mark.parametrize(
+    ("trained", "outcome"), [([True, False, True, False], "refreshed"), (None, "not promoted")]
+)
+def test_a_refresh_is_told_from_a_lost_training_where_the_table_says_so(visit, tmp_path, trained, outcome):
+    workspace = published(tmp_path, "s")
+    path = table_path(workspace.published, "runs")
+    runs = pq.read_table(path)
+    runs = runs.select([name for name in runs.column_names if name != "trained"])
+    pq.write_table(runs.append_column("trained", [trained]) if trained else runs, path)
+    with serving(workspace) as client:
+        page = visit(str(client.base_url))
+        assert column(page, "#runs", 4) == ["promote", "promoted", outcome, "promoted"]
+        assert column(page, "#champions", 4) == ["By command, pinned", "Trained by a run", "Trained by a run"]
+
+
+def test_damage_gives_its_cause(tmp_path):
+    def connect():
+        raise DamageError("A <file> is missing.")
+
+    with serving(SimpleNamespace(connect=connect, reports=tmp_path)) as client:
+        for response in map(client.get, ("/", "/node?id=7")):
+            assert (response.status_code, response.text) == (503, "A <file> is missing.")
+            assert response.headers["content-type"].startswith("text/plain")
+    workspace = published(tmp_path, "s")
+    table_path(workspace.published, "runs").write_bytes(b"cut short")
+    with serving(workspace) as client:
+        response = client.get("/")
+        assert response.status_code == 503 and "runs.parquet" in response.text
 
 
 def test_foreign_host_headers_are_refused_on_loopback_only(site, tmp_path):

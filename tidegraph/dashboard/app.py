@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import pyarrow as pa
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, InvalidInputException, IOException
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
@@ -16,16 +15,24 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from ..no_store import no_store
 from ..pipelines.errors import TidegraphError
-from ..pipelines.ingest.ids import tidy_ids
 from ..pipelines.reports.page import render_page, script
-from .node import look_up
+from ..storage.errors import OperationError
+from .node import look_up, stored_id
 from .overview import overview
 from .rows import rows
 
 REPORTS = {"report.html": "Link report", "clusters.html": "Cluster report"}
+TEMPLATES = Path(__file__).with_name("templates")
 SCRIPT_URL = "/plots.js"
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+UNREADABLE = (
+    TidegraphError,
+    OperationError,
+    IOException,
+    InvalidInputException,
+)  # the last two: a bad Parquet file
 
 
 def dashboard_app(
@@ -46,7 +53,11 @@ def dashboard_app(
         Route(SCRIPT_URL, _script),
     ]
     guard = Middleware(TrustedHostMiddleware, allowed_hosts=_allowed_hosts(host), www_redirect=False)
-    return Starlette(routes=routes, middleware=[guard], exception_handlers={TidegraphError: _unreadable})
+    return Starlette(
+        routes=routes,
+        middleware=[Middleware(no_store), guard],
+        exception_handlers=dict.fromkeys(UNREADABLE, _unreadable),
+    )
 
 
 @dataclass(frozen=True)
@@ -60,8 +71,8 @@ class _Site:
             return self._page(db, "dashboard_overview.html", **overview(db))
 
     def node(self, request: Request) -> Response:
-        [name] = tidy_ids(pa.array([request.query_params.get("id", "")])).to_pylist()
         with self.connect() as db:
+            name = stored_id(db, request.query_params.get("id", ""))
             return self._page(db, "dashboard_node.html", name=name, node=look_up(db, name) if name else None)
 
     def report(self, request: Request) -> Response:
@@ -84,9 +95,7 @@ class _Site:
             "reports_of": self._reports_of,
             "latest_run": latest and latest[0]["run_id"],
         }
-        return HTMLResponse(
-            render_page(template, SCRIPT_URL, **frame, **context), headers={"Cache-Control": "no-store"}
-        )
+        return HTMLResponse(render_page(template, SCRIPT_URL, TEMPLATES, **frame, **context))
 
 
 def _script(request: Request) -> Response:

@@ -9,10 +9,22 @@ from duckdb import DuckDBPyConnection
 
 from ..pipelines.duck import name as identifier
 from ..pipelines.reports import charts
+from ..stored_ids import stored_in
 from .rows import Row, rows
 
 LATEST_EVENTS, CURVE_POINTS, OWN_COLUMNS = 20, 200, 6
 OTHER_ROLE = {"source": "target", "target": "source"}
+
+
+def stored_id(db: DuckDBPyConnection, given: str) -> str:
+    """The id as the events spell it, in either role. A page is about one id, so the exact one wins."""
+    name = given.strip()
+    if not name:
+        return ""
+    for exact in dict.fromkeys([given, name]):
+        if rows(db, "SELECT 1 FROM events WHERE source = $name OR target = $name LIMIT 1", name=exact):
+            return exact
+    return next((found for role in OTHER_ROLE if (found := stored_in(db, "events", role, [name])[0])), name)
 
 
 def look_up(db: DuckDBPyConnection, name: str) -> dict[str, Any]:

@@ -86,7 +86,14 @@ def test_reasons_state_the_history():
     table = model.recommend(["ann", "stranger"], k=100, time="2024-04-05", reasons=True).to_pylist()
     reasons = {(row["source"], row["target"]): row["reason"] for row in table}
     assert reasons["ann", "tea"] == "3 times before, last 2 days ago"
-    assert reasons["stranger", "tea"] == "picked by 1 other"
+    assert reasons["stranger", "tea"] == "unknown source; picked by 1 other"
+
+
+def test_an_id_is_known_only_once_it_has_an_observed_event(model):
+    replayed = model.replay(events_of(ROWS[:2]))
+    table = replayed.recommend(["0", "5", "stranger"], k=1)
+    assert table.column_names[-1] == "known"
+    assert table["known"].to_pylist() == replayed.knows([0, 5, "stranger"]).tolist() == [True, False, False]
 
 
 def test_where_and_goal_apply_to_later_events_too():
