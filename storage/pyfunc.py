@@ -15,8 +15,11 @@ import pyarrow as pa
 from ..pipelines.clustering import Clustering
 from ..pipelines.errors import InputError, TidegraphError
 from ..pipelines.graph.vocabulary import SOURCE, TARGET, UNKNOWN
+from ..pipelines.ids import as_ids
 from ..pipelines.recommending import Recommender, load
 from ..pipelines.settings import refuse_unknown
+from ..pipelines.training import choose_device
+from ..pipelines.training.settings import ModelSettings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,23 +30,30 @@ INPUTS = ("source", "target", "node")
 # Empty text stands for the default, since MLflow's parameters cannot be null.
 PARAMETERS = {"task": "", "k": 10, "time": "", "horizon": "", "reasons": False, "side": ""}
 PARAMETER_TYPES = {str: "string", int: "long", bool: "boolean"}
+MODEL_CONFIG = {"device": "auto"}  # MLflow lets a user set only the keys that were saved
 
 
 class Package:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, device: str = "auto") -> None:
+        self.folder, self.device = folder, device
         self.content = folder / "data" / CONTENT
 
     @cached_property
     def recommender(self) -> Recommender:
-        return load(self.content / RECOMMENDER)
+        return load(self.content / RECOMMENDER, self.device)
 
     @cached_property
     def clustering(self) -> Clustering | None:
         folder = self.content / CLUSTERING
         return Clustering.load(folder) if folder.exists() else None
 
+    def loaded(self) -> "Package":
+        """With all of it read now, because the folder may be deleted while the model lives."""
+        _ = self.recommender, self.clustering
+        return self
+
     def holds(self, node: str, side: str) -> bool:
+        """`node` is the id as it is stored."""
         nodes = self.recommender.model.history.nodes
         return nodes.encode([node], TARGET if side == "target" else SOURCE)[0] != UNKNOWN
 
@@ -78,8 +88,13 @@ class Package:
         if task == "recommend":
             return self.recommender.recommend(_ids(rows, "source"), k, time, horizon, reasons=reasons)
         if task == "score":
-            pairs = {end: pa.array(_ids(rows, end), pa.string()) for end in ("source", "target")}
-            return pa.table(pairs | {"score": self.recommender.score(pairs["source"], pairs["target"], time)})
+            pairs = {end: _ids(rows, end) for end in ("source", "target")}
+            scores = self.recommender.score(pairs["source"], pairs["target"], time)
+            return pa.table(
+                {end: pa.array(ids, pa.string()) for end, ids in pairs.items()}
+                | {"score": scores}
+                | {f"{end}_known": self.recommender.knows(ids, end) for end, ids in pairs.items()}
+            )
         nodes = _ids(rows, "source" if "source" in rows and "node" not in rows else "node")
         if task == "embed":
             return self.recommender.embed(nodes, time)
@@ -91,10 +106,12 @@ class Package:
 def _ids(rows: "pd.DataFrame", column: str) -> list[str]:
     if column not in rows or rows[column].isna().any():
         raise InputError(f"This task needs an id in the column {column!r} of every row.")
-    ids = rows[column].tolist()
-    if not all(isinstance(name, str | int) for name in ids):
-        raise InputError(f"The column {column!r} holds something other than ids. Give each id as text.")
-    return [str(name) for name in ids]
+    return as_ids(rows[column].tolist())
+
+
+def check_device(device: Any) -> None:
+    """Refuses a name that is no device, and a device that this machine lacks."""
+    choose_device(ModelSettings.parse({"device": device}).device)
 
 
 def save_package(folder: Path, recommender: Recommender, clustering: Clustering | None) -> None:
@@ -124,6 +141,8 @@ def save_package(folder: Path, recommender: Recommender, clustering: Clustering 
             data_path=str(content),
             signature=signature,
             pip_requirements=_pins(),
+            model_config=MODEL_CONFIG,
+            uv_project_path=scratch,  # no project is there; MLflow would copy the working folder's
         )
 
 
@@ -133,8 +152,7 @@ def _pins() -> list[str]:
     return [f"{name}=={version(name).partition('+')[0]}" for name in ("tidegraph", *needed)]
 
 
-def _load_pyfunc(path: str) -> Package:
-    """MLflow calls this by name. All is read now, because the folder may be deleted while the model lives."""
-    package = Package(Path(path).parents[1])
-    _ = package.recommender, package.clustering
-    return package
+def _load_pyfunc(path: str, model_config: Mapping[str, Any] = MODEL_CONFIG) -> Package:
+    """MLflow calls this by name."""
+    check_device(model_config["device"])
+    return Package(Path(path).parents[1], model_config["device"]).loaded()

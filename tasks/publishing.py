@@ -55,14 +55,14 @@ def publish_release(job: Job, release: Release, package: Path, waiting: Path | N
     switch_to(job.workspace, release, folder)
 
 
-def recommend_again(release: Release, k: int, ray_address: str | None) -> pa.Table:
+def recommend_again(release: Release, k: int, ray_address: str | None, device: str) -> pa.Table:
     """Lists of another length than the published ones, for all sources. It writes nothing."""
     with ExitStack() as stack:
         if ray_address:
             from .remote.cluster import connected
 
             stack.enter_context(connected(ray_address, release.folder / MANIFEST, writing=False))
-        return pa.concat_tables(recommendations(Package(release.package), k, bool(ray_address)))
+        return pa.concat_tables(recommendations(Package(release.package, device), k, bool(ray_address)))
 
 
 def recommendations(package: Package, k: int, on_ray: bool) -> Iterator[pa.Table]:

@@ -2,22 +2,25 @@
 
 import sys
 import time
-from pathlib import Path
-from threading import Thread
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
-from mlflow.pyfunc import load_model, scoring_server
+from mlflow.models import Model
+from mlflow.pyfunc import PyFuncModel, scoring_server
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .pipelines.errors import SettingsError
+from .no_store import no_store
+from .pipelines.errors import SettingsError, TidegraphError
 from .pipelines.settings import refuse_unknown
-from .storage.pyfunc import PARAMETERS
-from .storage.releases import require_release
+from .storage.errors import OperationError
+from .storage.events.manifest import load as load_manifest
+from .storage.pyfunc import PARAMETERS, Package
+from .storage.releases import MANIFEST, require_release
 from .storage.workspace import Workspace
 
 MOST_BYTES, MOST_ROWS, MOST_K = 1_000_000, 1000, 1000
@@ -28,28 +31,56 @@ CONTENT_TYPES = (b"application/json", b"text/csv")  # Parquet is left out: a sma
 class Champion:
     """Stands in for a loaded MLflow model, and swaps the real one when a new release is published."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._folder: Path | None = None
-        self.refresh()
+    def __init__(self, workspace: Workspace, device: str) -> None:
+        self._workspace, self._device = workspace, device
+        self._stamp: tuple[int, int] | None = None
+        self._forgotten = 0  # how many ids had been forgotten when the model was loaded
+        self._said = ""
+        self.refusal: str | None = None  # why no request may be answered
+        self._refresh()
         self.metadata = self._model.metadata
-
-    def refresh(self) -> None:
-        if self._workspace.published.resolve() == self._folder:
-            return
-        release = require_release(self._workspace)
-        model = load_model(str(release.package), suppress_warnings=True)
-        model.predict(pd.DataFrame({"source": [""]}))  # no request should wait for code to compile
-        self._model, self._folder, self.version = model, release.folder, release.latest.champion
-        print(f"Serving version {self.version} of {release.name}.", file=sys.stderr, flush=True)
 
     def follow(self) -> None:
         while True:
             time.sleep(CHECK_SECONDS)
-            try:
-                self.refresh()
-            except Exception as error:  # the old champion goes on answering, and the next look may succeed
-                print(f"Still serving version {self.version}: {error}", file=sys.stderr, flush=True)
+            self.check()
+
+    def check(self) -> None:
+        """Where the published release cannot be loaded, the old one answers, unless it may hold a forgotten id."""
+        try:
+            self._refresh()
+        except Exception as error:  # whatever it is, the next look may succeed
+            cause = f"cannot load {self._workspace.published}: {error}"
+            if self._count_forgotten() > self._forgotten:
+                self.refusal = f"An id has been forgotten since version {self.version} was loaded"
+            self._say(
+                f"{self.refusal}. Not answering, and {cause}"
+                if self.refusal
+                else f"Still serving version {self.version}, but {cause}"
+            )
+
+    def _refresh(self) -> None:
+        # The link's target would not do: a release's number is used again once its folder has been deleted.
+        manifest = (self._workspace.published / MANIFEST).stat()
+        if (stamp := (manifest.st_ino, manifest.st_mtime_ns)) != self._stamp:
+            forgotten, release = self._count_forgotten(), require_release(self._workspace)
+            # MLflow's load_model would ignore the device for a version that was saved without a model_config.
+            model = PyFuncModel(Model.load(release.package), Package(release.package, self._device).loaded())
+            model.predict(pd.DataFrame({"source": [""]}))  # no request should wait for code to compile
+            self._model, self._name, self.version = model, release.name, release.latest.champion
+            self._stamp, self._forgotten, self.refusal = stamp, forgotten, None
+        if not self.refusal:
+            self._say(f"Serving version {self.version} of {self._name}.")
+
+    def _count_forgotten(self) -> int:
+        with suppress(TidegraphError, OperationError, OSError):  # nothing can be forgotten in a damaged store
+            return len(load_manifest(self._workspace.store.folder).forgotten)
+        return self._forgotten
+
+    def _say(self, state: str) -> None:
+        if state != self._said:
+            print(state, file=sys.stderr, flush=True)
+        self._said = state
 
     def predict(self, data: Any, params: dict[str, Any] | None = None) -> Any:
         try:
@@ -67,19 +98,22 @@ class Champion:
         return self._model.predict(data, params)
 
 
-def scoring_app(workspace: Workspace) -> ASGIApp:
-    champion = Champion(workspace)
-    Thread(target=champion.follow, daemon=True).start()
+def scoring_app(champion: Champion) -> ASGIApp:
     app = scoring_server.init(champion)  # type: ignore[arg-type]
     app.add_api_route("/champion", lambda: {"version": champion.version})
     # MLflow answers for the model's errors itself, so these can only come from reading the request.
     for kind in (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         app.add_exception_handler(kind, lambda _, error: _refusal(400, f"Cannot read the request: {error}"))
-    return _guarded(app)
+    return no_store(_guarded(app, champion))
 
 
-def _guarded(app: ASGIApp) -> ASGIApp:
+def _guarded(app: ASGIApp, champion: Champion) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and champion.refusal:
+            message = (
+                f"{champion.refusal}, and no later version can be loaded. The server's log has the cause."
+            )
+            return await _refusal(503, message, "TEMPORARILY_UNAVAILABLE")(scope, receive, send)
         if scope["type"] != "http" or scope["method"] != "POST":
             return await app(scope, receive, send)
         body = bytearray()
@@ -101,5 +135,5 @@ def _guarded(app: ASGIApp) -> ASGIApp:
     return guard
 
 
-def _refusal(status: int, message: str) -> JSONResponse:
-    return JSONResponse({"error_code": "BAD_REQUEST", "message": message}, status)
+def _refusal(status: int, message: str, code: str = "BAD_REQUEST") -> JSONResponse:
+    return JSONResponse({"error_code": code, "message": message}, status)

@@ -1,17 +1,22 @@
 """Commands that only read the workspace."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..pipelines.errors import InputError
+from .device import Device, chosen_device
 from .options import RAY_FLAGS, Request, with_request
 from .output import Exact, Output, check_output, show_rows
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
     from ..storage.releases import Release
+
+UNKNOWN_IDS_NAMED = 20
 
 
 @with_request(RAY_FLAGS)
@@ -25,42 +30,69 @@ def recommend(
     ] = None,
     output: Output = None,
     exact: Exact = False,
+    device: Device = None,
 ) -> None:
     """The champion's top k for some sources, or all."""
     from ..pipelines.duck import connect
+    from ..pipelines.ids import as_ids
     from ..storage.releases import require_release
 
     check_output(output)
+    device = device and chosen_device(request, device)  # the config file's waits until the model is needed
     release = require_release(request.workspace)
+    sources, k = list(dict.fromkeys(as_ids(sources or ()))), k or release.top_k
     with connect() as connection:
-        rows = _recommendations(
-            request, connection, release, sources and list(dict.fromkeys(sources)), k or release.top_k
-        )
+        rows = _from_table(connection, release, sources, k)
+        if rows is None:
+            rows = connection.from_arrow(_from_model(request, release, sources, k, device))
         show_rows(rows, "recommendations", output, request.json, exact)
 
 
-def _recommendations(
-    request: Request, connection: "DuckDBPyConnection", release: "Release", sources: list[str] | None, k: int
-) -> "DuckDBPyRelation":
-    """From the published table where it has the answer, because loading the model takes seconds."""
+def _from_table(
+    connection: "DuckDBPyConnection", release: "Release", sources: list[str], k: int
+) -> "DuckDBPyRelation | None":
+    """The published lists, if they hold the whole answer. Loading the model takes seconds."""
     from ..storage.tables import attach
+    from ..stored_ids import stored_in
 
+    if k > release.top_k:
+        return None
     attach(connection, release.folder)
-    published = "SELECT source, rank, target, score, reason FROM recommendations WHERE rank <= $k"
-    if k <= release.top_k and not sources:
-        return connection.sql(published, params={"k": k})
-    if k <= release.top_k and sources:
-        wanted = f"{published} AND source IN $ids ORDER BY list_position($ids, source), rank"
-        found = connection.sql(wanted, params={"k": k, "ids": sources}).to_arrow_table()
-        if len(found["source"].unique()) == len(sources):
-            return connection.from_arrow(found)
+    columns = "rank, target, score, reason, true AS known"
+    if not sources:
+        return connection.sql(
+            f"SELECT source, {columns} FROM recommendations WHERE rank <= $k", params={"k": k}
+        )
+    stored = stored_in(connection, "recommendations", "source", sources)
+    if None in stored:
+        return None
+    return connection.sql(
+        f"""SELECT asked AS source, {columns}
+            FROM (SELECT unnest($asked) AS asked, unnest($stored) AS source) JOIN recommendations USING (source)
+            WHERE rank <= $k ORDER BY list_position($asked, asked), rank""",
+        params={"k": k, "asked": sources, "stored": stored},
+    )
+
+
+def _from_model(
+    request: Request, release: "Release", sources: list[str], k: int, device: str | None
+) -> "pa.Table":
     from ..storage.pyfunc import Package
 
-    if sources:
-        return connection.from_arrow(Package(release.package).recommender.recommend(sources, k, reasons=True))
-    from ..tasks.publishing import recommend_again
+    device = chosen_device(request, device)
+    if not sources:
+        from ..tasks.publishing import recommend_again
 
-    return connection.from_arrow(recommend_again(release, k, request.ray_address))
+        return recommend_again(release, k, request.ray_address, device)
+    model = Package(release.package, device).recommender
+    if unknown := [name for name, known in zip(sources, model.knows(sources), strict=True) if not known]:
+        named, more = ", ".join(map(repr, unknown[:UNKNOWN_IDS_NAMED])), len(unknown[UNKNOWN_IDS_NAMED:])
+        print(
+            f"Unknown to the champion: {named}{f' and {more:,} more' if more else ''}. "
+            "A source without events gets the list for newcomers.",
+            file=sys.stderr,
+        )
+    return model.recommend(sources, k, reasons=True)
 
 
 @with_request()

@@ -3,10 +3,12 @@
 import sys
 from contextlib import ExitStack
 from socket import socket
+from threading import Thread
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .device import Device, chosen_device
 from .options import Request, with_request
 
 if TYPE_CHECKING:
@@ -17,16 +19,19 @@ Port = Annotated[int, typer.Option(help="0 takes any free port.")]
 
 
 @with_request(as_json=False)
-def serve(request: Request, host: Host = "127.0.0.1", port: Port = 5001) -> None:
+def serve(request: Request, host: Host = "127.0.0.1", port: Port = 5001, device: Device = None) -> None:
     """Answer requests from the champion over HTTP."""
     from ..storage.releases import require_release
     from ..storage.servers import listen
 
     require_release(request.workspace)
+    device = chosen_device(request, device)
     with listen(port, host) as listener:
-        from ..server import scoring_app
+        from ..server import Champion, scoring_app
 
-        _serve(scoring_app(request.workspace), listener, "POST to {}/invocations")
+        champion = Champion(request.workspace, device)
+        Thread(target=champion.follow, daemon=True).start()
+        _serve(scoring_app(champion), listener, "POST to {}/invocations")
 
 
 @with_request(as_json=False)
