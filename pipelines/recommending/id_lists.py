@@ -3,8 +3,11 @@
 import re
 from pathlib import Path
 
+import pyarrow as pa
+
 from ..errors import InputError
 from ..ids import as_ids
+from ..ingest.ids import lost_digits
 
 CELL = re.compile(r'\s*(?:"(?P<quoted>(?:[^"]|"")*)"|(?P<bare>[^",;\t][^,;\t]*))?[\s,;]*')
 
@@ -19,7 +22,13 @@ def read_ids(listed: Path | tuple[str | int, ...]) -> tuple[str, ...]:
         raise InputError(
             f"Cannot read the list {listed}: {error}. Give a UTF-8 file with one id a line."
         ) from None
-    return tuple(name for number, line in enumerate(lines, 1) if (name := _only_cell(line, number, listed)))
+    cells = [_only_cell(line, number, listed) for number, line in enumerate(lines, 1)]
+    for row in lost_digits(pa.array(cells, pa.string())).nonzero()[0][:1]:
+        raise InputError(
+            f"Line {row + 1} of the list {listed} has {cells[row]!r}, a number that may have lost digits. "
+            "Format the column as text, and save the ids again."
+        )
+    return tuple(filter(None, cells))
 
 
 def _only_cell(line: str, number: int, file: Path) -> str:

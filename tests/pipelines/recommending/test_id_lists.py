@@ -31,6 +31,12 @@ def test_anything_but_one_id_a_line_is_refused(content, tmp_path):
         read_ids(tmp_path / "list.csv")
 
 
+def test_an_id_that_a_spreadsheet_rounded_is_refused(tmp_path):
+    (tmp_path / "list.csv").write_text("528\n\n1.23457E+15\n")
+    with pytest.raises(InputError, match=r"Line 3 .* lost digits"):
+        read_ids(tmp_path / "list.csv")
+
+
 def fit(**settings):
     rows = [(step % 5, TARGETS[step % 6], step) for step in range(60)]
     return tidegraph.fit(events_of(rows, "bipartite"), "jodie", epochs=1, **settings)
