@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 Weights = dict[str, Tensor]
@@ -37,9 +37,9 @@ class Checkpoint:
         parts: dict[str, Weights] = {}
         with safe_open(self.path, "pt") as file:
             epochs = json.loads(file.metadata()["epochs"])
-            for key in file.offset_keys():
-                part, name = key.split("/", 1)
-                parts.setdefault(part, {})[name] = file.get_tensor(key)
+        for key, tensor in load_file(self.path).items():
+            part, name = key.split("/", 1)
+            parts.setdefault(part, {})[name] = tensor
         self.model.load_state_dict(parts.pop("weights"))
         best = parts.pop("best")
         moments = {int(parameter): values for parameter, values in parts.items()}
