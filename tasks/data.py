@@ -56,13 +56,14 @@ def prepare(job: Job) -> None:
     Eligibility.read(settings)
     events = job.workspace.store.write_event_file(job.events, settings.where, settings.goal, job.staged)
     dataset = prepare_for(events, settings, job.plan.run.test)
-    check_memory(model_class(job.model), settings, dataset)
+    models = [(model_class(job.model), settings)]
     if job.plan.run.clustering:
         check_clustering(events, job.plan.clusters)
         of_clusters = settings_of_model(
             job.plan.clusters, max_memory=settings.max_memory, device=settings.device
         )
-        check_memory(model_class(job.plan.clusters.cluster_model), of_clusters, dataset)
+        models.append((model_class(job.plan.clusters.cluster_model), of_clusters))
+    check_memory(dataset, *models, evaluated=job.plan.run.test > 0)
     dataset.save(job.dataset)
     write_artifacts(job.artifacts, profile=profile_log(events, (dataset.train_stop, dataset.validation_stop)))
 

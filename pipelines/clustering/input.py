@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -63,10 +62,6 @@ class ClusterInput:
     side: str
     node_table: pa.Table | None
     read_events: Callable[[], Events]  # slow, so only for what the dataset lacks
-
-    @classmethod
-    def of(cls, events: Events, side: str) -> Self:
-        return cls(whole_dataset(events), side, events.nodes, lambda: events)
 
     @property
     def history(self) -> History:

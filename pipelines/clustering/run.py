@@ -21,7 +21,7 @@ from ..training.settings import ModelSettings
 from .checks import check_clustering
 from .embedding import can_reuse, embeddings_of, points_of, settings_of_model, trained
 from .identity import inherited_ids
-from .input import ClusterInput, named, row_numbers, unsplit
+from .input import ClusterInput, named, row_numbers, unsplit, whole_dataset
 from .labels import UNLABELLED, read_labels
 from .measures import counts, graph_measures, label_measures
 from .partition import Partition, choose_k, partition
@@ -51,10 +51,10 @@ def cluster(
     )
     events = selected(events, settings.get("where"), settings.get("goal"))
     check_clustering(events, chosen)
-    cluster_input = ClusterInput.of(events, side)
+    cluster_input = ClusterInput(whole_dataset(events), side, events.nodes, lambda: events)
     show = sys.stderr.isatty() if progress is None else progress
     of_model = settings_of_model(chosen)
-    check_memory(model_class(model), of_model, cluster_input.dataset)
+    check_memory(cluster_input.dataset, (model_class(model), of_model))
     found = _find(cluster_input, chosen, of_model, progress=show).partition
     return _assignments(named(cluster_input.history, cluster_input.members), found.labels, found.confidence)
 
@@ -71,10 +71,16 @@ def cluster_events(
 ) -> Clustering:
     """`fitted` saves training where it is the link model asked for. `previous` hands on its cluster ids."""
     check_clustering(events, settings)
-    of_model = settings_of_model(settings, seed=seed, device=device)
-    fitted = fitted if fitted and can_reuse(fitted.name, settings) else None
-    return _clustering(
-        ClusterInput.of(events, settings.cluster_side), settings, of_model, fitted, previous, progress
+    return cluster_prepared(
+        whole_dataset(events),
+        settings,
+        node_table=events.nodes,
+        read_events=lambda: events,
+        seed=seed,
+        device=device,
+        fitted=fitted if fitted and can_reuse(fitted.name, settings) else None,
+        previous=previous,
+        progress=progress,
     )
 
 
@@ -97,17 +103,6 @@ def cluster_prepared(
     """
     cluster_input = ClusterInput(unsplit(dataset), settings.cluster_side, node_table, read_events)
     of_model = settings_of_model(settings, seed=seed, device=device)
-    return _clustering(cluster_input, settings, of_model, fitted, previous, progress)
-
-
-def _clustering(
-    cluster_input: ClusterInput,
-    settings: ClusterSettings,
-    of_model: ModelSettings,
-    fitted: Recommender | None,
-    previous: Clustering | None,
-    progress: bool,
-) -> Clustering:
     nodes = named(cluster_input.history, cluster_input.members)
     before, next_id = _previous_ids(nodes, previous), previous.next_id if previous else 0
     found = _find(cluster_input, settings, of_model, fitted, before, progress)
@@ -131,10 +126,10 @@ def _clustering(
         metrics |= label_measures(truth[truth != UNLABELLED], labels[truth != UNLABELLED])
 
     rng = np.random.default_rng(of_model.seed)
-    history = timeline(cluster_input.log, homes, rng)
+    evolution = timeline(cluster_input.log, homes, rng)
     # Groups that are gone count down from -1, so that they never take the id of a cluster.
-    group_ids = np.concatenate([ids, -1 - np.arange(history.groups.max() + 1 - k, dtype=np.int32)])
-    report = Summary(cluster_input, found.points, found.partition, homes).describe(group_ids, history, rng)
+    group_ids = np.concatenate([ids, -1 - np.arange(evolution.groups.max() + 1 - k, dtype=np.int32)])
+    report = Summary(cluster_input, found.points, found.partition, homes).describe(group_ids, evolution, rng)
     known = cluster_input.history.known(len(cluster_input.log))
     vectors = pa.FixedSizeListArray.from_arrays(found.embeddings.ravel(), found.embeddings.shape[1])
     sides = sorted(pc.unique(nodes["side"]).to_pylist())
@@ -147,7 +142,7 @@ def _clustering(
     return Clustering(
         assignments=_assignments(nodes, ids[labels], found.partition.confidence),
         embeddings=nodes.append_column("embedding", vectors),
-        memberships=_memberships(cluster_input, nodes, history, group_ids, report["timeline"]["starts"]),
+        memberships=_memberships(cluster_input, nodes, evolution, group_ids, report["timeline"]["starts"]),
         partners=_assignments(
             named(cluster_input.history, known), ids[partner_clusters[known]], partner_shares[known]
         ),
@@ -222,10 +217,10 @@ def _assignments(nodes: pa.Table, clusters: np.ndarray, confidence: np.ndarray) 
 
 
 def _memberships(
-    cluster_input: ClusterInput, nodes: pa.Table, history: Timeline, ids: np.ndarray, starts: list[Any]
+    cluster_input: ClusterInput, nodes: pa.Table, evolution: Timeline, ids: np.ndarray, starts: list[Any]
 ) -> pa.Table:
     """A row for each node's first period, and one for each change since."""
-    groups = history.groups[:, cluster_input.members].T
+    groups = evolution.groups[:, cluster_input.members].T
     rows, periods = np.nonzero(np.diff(groups, prepend=-1))
     since = pa.array(starts)
     if cluster_input.dataset.schema.clock.calendar:

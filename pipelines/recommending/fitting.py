@@ -31,7 +31,7 @@ def fit(
     choose_device(chosen.device)
     show = sys.stderr.isatty() if progress is None else progress
     dataset = prepare_for(events, chosen)
-    check_memory(model_class(model), chosen, dataset)
+    check_memory(dataset, (model_class(model), chosen))
     return fit_prepared(dataset, model, chosen, progress=show)
 
 
