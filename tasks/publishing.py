@@ -71,4 +71,4 @@ def recommendations(package: Package, k: int, on_ray: bool) -> Iterator[pa.Table
         return all_recommendations(package.recommender, k)
     from .remote.recommending import spread_recommendations
 
-    return spread_recommendations(package, k)
+    return spread_recommendations(package, k, package.device)

@@ -1,8 +1,13 @@
 """Where a model runs."""
 
+from io import BytesIO
+from typing import TypeVar
+
 import torch
 
 from ..errors import SettingsError
+
+T = TypeVar("T")
 
 
 def choose_device(name: str) -> torch.device:
@@ -16,3 +21,11 @@ def choose_device(name: str) -> torch.device:
             "Use --device cpu or auto, or install a CUDA build of torch on a machine with a GPU."
         )
     return device
+
+
+def on_cpu(value: T) -> T:
+    """A copy with every tensor in it on the CPU, for another process: one without a GPU cannot unpickle the others."""
+    buffer = BytesIO()
+    torch.save(value, buffer)
+    buffer.seek(0)
+    return torch.load(buffer, map_location="cpu", weights_only=False)

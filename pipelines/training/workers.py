@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 from torch import distributed as dist
 
+from .device import on_cpu
+
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Workers:
-    """The members of torch's default process group. With one worker, every method changes nothing."""
+    """The processes of torch's default process group. With one worker, every method changes nothing."""
 
     rank: int = 0
     size: int = 1
@@ -23,15 +25,15 @@ class Workers:
         return self.rank == 0
 
     def share(self, rows: int) -> slice:
-        """Every so many rows, so that all shares are alike. With too few rows, some members have the same one."""
+        """This worker's rows, interleaved with the others'. With fewer rows than workers, some get the same row."""
         return slice(self.rank % max(rows, 1), None, self.size)
 
     def part(self, count: int) -> int:
-        """This member's part of a count. The parts add up to it."""
+        """This worker's part of a count. The parts add up to it."""
         return len(range(self.rank, count, self.size))
 
     def own(self, rng: np.random.Generator) -> np.random.Generator:
-        """For draws that differ between the members, so that `rng` stays in step among them."""
+        """For draws that differ between the workers, so that `rng` stays in step among them."""
         return rng if self.size == 1 else rng.spawn(self.size)[self.rank]
 
     def mean(self, value: float, weight: float = 1.0) -> float:
@@ -45,7 +47,7 @@ class Workers:
         return round(self.size * self.mean(count))
 
     def joined(self, rows: Tensor) -> Tensor:
-        """All members' rows."""
+        """All workers' rows."""
         if self.size == 1:
             return rows
         parts: list[Any] = [None] * self.size
@@ -53,10 +55,11 @@ class Workers:
         return torch.cat(parts).to(rows.device)
 
     def broadcast(self, value: T) -> T:
-        """The leader's value."""
-        box = [value]
-        if self.size > 1:
-            dist.broadcast_object_list(box, 0)
+        """The first worker's value. Among several workers, its tensors arrive on the CPU."""
+        if self.size == 1:
+            return value
+        box: list[Any] = [on_cpu(value) if self.is_first else None]
+        dist.broadcast_object_list(box, 0)
         return box[0]
 
     def average_gradients(self, parameters: list[torch.nn.Parameter]) -> None:

@@ -28,27 +28,41 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class RayNodes:
-    """One for each node that offers CPUs, because each holds a whole history. All are the size of the smallest."""
+    """The nodes that offer CPUs. Each runs one worker, the size of the smallest, because a worker holds a history."""
 
     nodes: dict[str, str]  # host names, by node id
     cpus: int
-    gpus: int
+    device: str  # the `device` setting for a worker
 
     @classmethod
-    def alive(cls) -> "RayNodes":
+    def alive(cls, device: str = "auto") -> "RayNodes":
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
         if not nodes:
             raise OperationError("No node of the Ray cluster offers a CPU. Start one that does.")
+        without_gpu = [node["NodeManagerHostname"] for node in nodes if node["Resources"].get("GPU", 0) < 1]
+        if without_gpu and device.startswith("cuda"):
+            raise SettingsError(
+                f"The device {device!r} needs a GPU on every Ray node, and {without_gpu[0]} offers none. "
+                "Use --device cpu or auto."
+            )
         return cls(
             {node["NodeID"]: node["NodeManagerHostname"] for node in nodes},
             int(min(node["Resources"]["CPU"] for node in nodes)),
-            int(all(node["Resources"].get("GPU", 0) >= 1 for node in nodes)),
+            "cpu"
+            if without_gpu
+            else device.partition(":")[0],  # a worker sees only the GPU that Ray gives it
         )
+
+    @property
+    def gpus(self) -> int:
+        """Reserved for each worker."""
+        return int(self.device != "cpu")
 
     @property
     def task_options(self) -> dict[str, Any]:
         resources = {"num_cpus": self.cpus, "num_gpus": self.gpus}
-        return resources | {"max_retries": RETRIES, "scheduling_strategy": "SPREAD"}
+        # Without max_calls=0, Ray ends a worker after each task that has a GPU, and its loaded model with it.
+        return resources | {"max_calls": 0, "max_retries": RETRIES, "scheduling_strategy": "SPREAD"}
 
     def ask(self, question: Callable[[], T]) -> list[tuple[str, T]]:
         """Each node's host name and answer. It takes no CPU, so a busy cluster answers too."""

@@ -19,12 +19,12 @@ from .cluster import RayNodes, failures
 AHEAD = 3  # shards under way for each worker, which bounds what waits in Ray's object store
 
 
-def spread_recommendations(package: Package, k: int) -> Iterator[pa.Table]:
+def spread_recommendations(package: Package, k: int, device: str) -> Iterator[pa.Table]:
     """The same tables, in the same order, as one process makes. Ray repeats the shard of a lost worker."""
-    ray_nodes, call = RayNodes.alive(), uuid4().hex
+    ray_nodes, call = RayNodes.alive(device), uuid4().hex
     task = ray.remote(**ray_nodes.task_options)(_recommend)
     submitted = (
-        task.remote(package.folder, call, ray_nodes.cpus, sources, k)
+        task.remote(package.folder, ray_nodes.device, call, ray_nodes.cpus, sources, k)
         for sources in source_shards(package.recommender, k)
     )
     waiting = deque(islice(submitted, AHEAD * len(ray_nodes.nodes)))
@@ -35,12 +35,12 @@ def spread_recommendations(package: Package, k: int) -> Iterator[pa.Table]:
         yield table
 
 
-def _recommend(folder: Path, call: str, threads: int, sources: pa.Array, k: int) -> pa.Table:
+def _recommend(folder: Path, device: str, call: str, threads: int, sources: pa.Array, k: int) -> pa.Table:
     torch.set_num_threads(threads)
-    return recommend_shard(_loaded(folder, call), sources, k)
+    return recommend_shard(_loaded(folder, device, call), sources, k)
 
 
 @lru_cache(maxsize=1)
-def _loaded(folder: Path, call: str) -> Recommender:
+def _loaded(folder: Path, device: str, call: str) -> Recommender:
     """Once in each worker for each call; a later call may find another model in the same folder."""
-    return Package(folder).recommender
+    return Package(folder, device).recommender

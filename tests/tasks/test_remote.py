@@ -160,6 +160,46 @@ def test_nodes_without_the_workspace_or_this_version_are_refused(joined, address
         pass
 
 
+@pytest.mark.parametrize(
+    ("device", "gpus", "expected"),
+    [
+        ("auto", [1, 2], ("auto", 1)),
+        ("cuda:1", [2, 2], ("cuda", 1)),
+        ("cpu", [1, 1], ("cpu", 0)),
+        ("auto", [1, 0], ("cpu", 0)),
+    ],
+)
+def test_a_worker_reserves_a_gpu_only_to_use_it_and_outlives_its_task(
+    address, device, gpus, expected, monkeypatch
+):
+    import ray
+
+    from tidegraph.tasks.remote.cluster import RayNodes
+
+    nodes = [
+        {"Alive": True, "NodeID": name, "NodeManagerHostname": name, "Resources": {"CPU": 2, "GPU": count}}
+        for name, count in zip("ab", gpus, strict=True)
+    ]
+    monkeypatch.setattr(ray, "nodes", lambda: nodes)
+    ray_nodes = RayNodes.alive(device)
+    task = ray.remote(**ray_nodes.task_options)(lambda: None)
+    assert (ray_nodes.device, task._num_gpus, task._max_calls) == (*expected, 0)
+
+
+def test_cuda_is_refused_on_nodes_without_a_gpu(joined, tmp_path):
+    from tidegraph.tasks.remote.recommending import spread_recommendations
+
+    with pytest.raises(SettingsError, match="needs a GPU on every Ray node"):
+        next(spread_recommendations(Package(tmp_path), 10, "cuda"))
+
+
+def test_a_shard_worker_loads_the_model_on_the_device_it_is_given(address, tmp_path):
+    from tidegraph.tasks.remote.recommending import _recommend
+
+    with pytest.raises(SettingsError, match="'cuda:99' is not available"):
+        _recommend(tmp_path, "cuda:99", "call", 1, pa.array(["a"]), 10)
+
+
 def test_a_cancelled_flow_stops_waiting_for_the_workers(joined):
     from prefect.exceptions import TerminationSignal
     from prefect.utilities.engine import capture_sigterm
@@ -168,7 +208,7 @@ def test_a_cancelled_flow_stops_waiting_for_the_workers(joined):
 
     driver, node = os.getpid(), RayNodes.alive().nodes.popitem()
     with capture_sigterm(), pytest.raises(TerminationSignal):
-        RayNodes(dict([node]), 1, 0).ask(
+        RayNodes(dict([node]), 1, "cpu").ask(
             lambda: (time.sleep(0.2), os.kill(driver, signal.SIGTERM), time.sleep(20))
         )
 
