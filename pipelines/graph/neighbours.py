@@ -1,8 +1,8 @@
 """The neighbour index: any node's latest events before any position."""
 
 import numpy as np
-from numba import njit
 
+from ..jit import jit
 from .arrays import grow
 
 NO_SLOT = -1
@@ -40,7 +40,7 @@ class NeighbourIndex:
         return int(self._degree[node])
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _latest(
     slot_nodes: np.ndarray,
     earlier: np.ndarray,

@@ -26,7 +26,7 @@ class MemoryModel(EmbeddingModel):
 
     def __init__(self, settings: ModelSettings, schema: Schema) -> None:
         super().__init__(settings, schema)
-        self.places = BatchIndex()
+        self.batch_index = BatchIndex()
 
     @abstractmethod
     def blank_state(self, nodes: int) -> dict[str, Tensor]:
@@ -81,7 +81,7 @@ class MemoryModel(EmbeddingModel):
 
     def seek(self, position: int) -> None:
         log = self.history.log
-        # The newest timestamp is never final: more of its events may come, or a question about that very time.
+        # The newest timestamp is never final: more of its events may come, or a query at that very time.
         if position < self.position or self._ends_inside_timestamp():
             self._go_back(position)
         self._reserve()
@@ -145,7 +145,10 @@ class MemoryObjective(Objective):
         self.steps = len(self.batches)
 
     def stream(self, rng: np.random.Generator) -> Iterator[tuple[int, int, np.ndarray]]:
-        """Each batch's bounds, and the slots that ask in it."""
+        """Each batch's bounds, and the slot of the source of each of its goal events.
+
+        In an undirected log, one of the two nodes is chosen at random as the source.
+        """
         log, undirected = self.model.history.log, self.model.schema.undirected
         self.model.skip_to(self.skipped)
         for start, stop in self.batches:

@@ -17,9 +17,9 @@ EVENTS_AT_ONCE = 2048  # a larger timestamp is taken in several parts
 
 
 class RecurrentModel(MemoryModel):
-    """A question reads each node's embedding after its last earlier event, even one that is still pending.
+    """A query reads each node's embedding after its last earlier event, even one that is still pending.
 
-    The pending events are run once, and their results kept by slot, so a whole batch of questions
+    The pending events are run once, and their results kept by slot, so a whole batch of queries
     shares that work and its gradient.
     """
 
@@ -67,7 +67,7 @@ class RecurrentModel(MemoryModel):
     def update(self, start: int, stop: int) -> None:
         """Each node keeps the result of its last event."""
         newest_first = self.history.log.slot_nodes[2 * start : 2 * stop][::-1]
-        nodes, from_end, _ = self.places.distinct(newest_first)
+        nodes, from_end, _ = self.batch_index.distinct(newest_first)
         nodes, slots = nodes[::-1], 2 * stop - 1 - from_end[::-1]  # in order of time
         if (results := self._pending_until(stop)) is None:
             self._store(nodes, self._after(slots))
@@ -169,10 +169,10 @@ class StreamObjective(MemoryObjective):
 
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         model, size = self.model, self.model.settings.batch_size
-        for start, stop, asking in self.stream(rng):
+        for start, stop, query_slots in self.stream(rng):
             with torch.no_grad():
                 model.seek(start)
-            for part in slices(len(asking), EVENTS_AT_ONCE):
+            for part in slices(len(query_slots), EVENTS_AT_ONCE):
                 # Past its first `size` events a batch is one timestamp, which none of its queries reads.
                 results = model.run_pending(min(stop, start + 2 * size))
-                yield self.loss(asking[part], results, rng)
+                yield self.loss(query_slots[part], results, rng)

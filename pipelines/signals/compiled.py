@@ -1,19 +1,35 @@
 """How the kernels are compiled. None allocates, so numba's reference counting is off."""
 
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-_OPTIONS: dict[str, Any] = {"_nrt": False, "fastmath": True, "error_model": "numpy"}
+from ..jit import jit
 
-kernel = njit(cache=True, nogil=True, **_OPTIONS)  # called from Python
+_OPTIONS: dict[str, Any] = {"_nrt": False, "fastmath": True, "error_model": "numpy"}
+_SOURCES = hashlib.sha256(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
+).hexdigest()
+
 inlined = register_jitable(forceinline=True, **_OPTIONS)  # called from kernels only
 
 
-def _fetch(_: Any, rows: Any, row: Any) -> Any:
+def kernel(function: Callable[..., Any]) -> Any:
+    """Called from Python. numba notices changes only in a kernel's own file, but these inline code from others.
+
+    It names a cache after the function, so a digest of this package in that name keeps stale code from running.
+    """
+    function.__qualname__ += f"_{_SOURCES[:12]}"
+    return jit(function, **_OPTIONS)
+
+
+def _prefetch(_: Any, rows: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         whole, pointer = cgutils.intp_t, cgutils.voidptr_t
         array = context.make_array(rows)(context, builder, arguments[0])
@@ -21,18 +37,18 @@ def _fetch(_: Any, rows: Any, row: Any) -> Any:
         start = builder.mul(context.cast(builder, arguments[1], row, types.intp), size)
         last = builder.sub(size, whole(1))
         kind = ir.FunctionType(ir.VoidType(), [pointer, *[cgutils.int32_t] * 3])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        instruction = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
         to_read, keep, data = map(cgutils.int32_t, (0, 3, 1))
         one_number = rows.ndim == 1 and isinstance(rows.dtype, types.Number)
         for third in range(1 if one_number else 4):
             offset = builder.add(start, builder.udiv(builder.mul(last, whole(third)), whole(3)))
             builder.call(
-                prefetch, [cgutils.pointer_add(builder, array.data, offset, pointer), to_read, keep, data]
+                instruction, [cgutils.pointer_add(builder, array.data, offset, pointer), to_read, keep, data]
             )
 
     return types.void(rows, row), emit
 
 
-# fetch(rows, row) starts loading a row of up to three cache lines, and may be out of range.
+# prefetch(rows, row) starts loading a row of up to three cache lines, and may be out of range.
 # On a large log, waiting for memory would otherwise be most of a kernel's time.
-fetch: Any = intrinsic(_fetch)
+prefetch: Any = intrinsic(_prefetch)

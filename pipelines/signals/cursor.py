@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from ..graph import History, Schema
 from .tallies import Stream, Tallies, advance, scales
 
-EVENTS_AT_ONCE = 2**24  # room is made for this many new pairs at a time; it takes no memory until it is used
+EVENTS_AT_ONCE = (
+    2**24
+)  # the tables grow by this many pairs at a time, which take no memory until they are used
 LOST = 2**62  # the position while a kernel moves the tallies: if it is interrupted, they start again
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..graph.arrays import copy_first, grow
-from .compiled import fetch, inlined, kernel
+from .compiled import inlined, kernel, prefetch
 
 
 class PairTable(NamedTuple):
@@ -50,16 +50,16 @@ def find(table: PairTable, first: int, second: int) -> int:
 
 
 @inlined
-def fetch_bucket(table: PairTable, first: int, second: int) -> None:
-    fetch(table.buckets, _bucket(np.int64(first) << 32 | second, len(table.buckets)))
+def prefetch_bucket(table: PairTable, first: int, second: int) -> None:
+    prefetch(table.buckets, _bucket(np.int64(first) << 32 | second, len(table.buckets)))
 
 
 @inlined
-def fetch_entry(table: PairTable, first: int, second: int) -> int:
-    """Some time after `fetch_bucket`. Gives the first row that `find` will try."""
+def prefetch_entry(table: PairTable, first: int, second: int) -> int:
+    """Some time after `prefetch_bucket`. Gives the first row that `find` will try."""
     row = table.buckets[_bucket(np.int64(first) << 32 | second, len(table.buckets))]
-    fetch(table.keys, row)
-    fetch(table.chain, row)
+    prefetch(table.keys, row)
+    prefetch(table.chain, row)
     return row
 
 
@@ -69,12 +69,12 @@ def find_or_add(table: PairTable, first: int, second: int) -> int:
     if not row:
         row = table.chain[0] = table.chain[0] + 1
         table.keys[row] = np.int64(first) << 32 | second
-        _link(table, row)
+        _add_to_bucket(table, row)
     return row
 
 
 @inlined
-def _link(table: PairTable, row: int) -> None:
+def _add_to_bucket(table: PairTable, row: int) -> None:
     bucket = _bucket(table.keys[row], len(table.buckets))
     table.chain[row], table.buckets[bucket] = table.buckets[bucket], row
 
@@ -82,4 +82,4 @@ def _link(table: PairTable, row: int) -> None:
 @kernel
 def _rehash(table: PairTable) -> None:
     for row in range(1, table.chain[0] + 1):
-        _link(table, row)
+        _add_to_bucket(table, row)

@@ -3,8 +3,17 @@
 import numpy as np
 
 from ..graph import EventLog
-from .compiled import fetch, kernel
-from .surroundings import FOLLOWS, PICK_RANK, PRIORITY, RANK, RANKED_PATHS, Surroundings, mark, survey
+from .compiled import kernel, prefetch
+from .neighbourhood import (
+    FOLLOWS,
+    PARTNER_RANK,
+    PICK_RANK,
+    PRIORITY,
+    RANKED_PATHS,
+    Neighbourhood,
+    mark,
+    mark_neighbourhood,
+)
 from .tallies import Stream, Tallies, advance
 
 POPULAR, POPULAR_EVENTS, POPULAR_REFRESH = 400, 40_000, 1000
@@ -23,10 +32,10 @@ def popular_targets(log: EventLog, undirected: bool) -> np.ndarray:
 
 
 @kernel
-def gather(
+def find_candidates(
     tallies: Tallies,
     stream: Stream,
-    around: Surroundings,
+    neighbourhood: Neighbourhood,
     sides: np.ndarray,
     popular: np.ndarray,
     nearest: np.ndarray,
@@ -41,26 +50,31 @@ def gather(
         source = sources[query]
         advance(tallies, stream, position, positions[query])
         position = positions[query]
-        survey(around, tallies, stream, source, own_slots[query])
-        for place in range(len(popular)):
-            mark(around, popular[place], PRIORITY, 1.5 / (10 + place))
-        for place in range(nearest.shape[1]):
-            mark(around, nearest[query, place], PRIORITY, 0.5 / (10 + place))
+        mark_neighbourhood(neighbourhood, tallies, stream, source, own_slots[query])
+        for rank in range(len(popular)):
+            mark(neighbourhood, popular[rank], PRIORITY, 1.5 / (10 + rank))
+        for rank in range(nearest.shape[1]):
+            mark(neighbourhood, nearest[query, rank], PRIORITY, 0.5 / (10 + rank))
         for age in range(min(LATEST_EVENTS, position)):
             for end in range(2):
-                mark(around, stream.ends[position - 1 - age, end], PRIORITY, 0.5 / (5 + age))
+                mark(neighbourhood, stream.ends[position - 1 - age, end], PRIORITY, 0.5 / (5 + age))
         for first in range(FAN_OUT if stream.bipartite else 0):
             for second in range(FAN_OUT):
-                fetch(tallies.partners, tallies.partners[tallies.partners[source, first], second])
+                prefetch(tallies.partners, tallies.partners[tallies.partners[source, first], second])
             for second in range(FAN_OUT):
                 peer = tallies.partners[tallies.partners[source, first], second]
                 for third in range(FAN_OUT if peer and peer != source else 0):
-                    mark(around, tallies.partners[peer, third], PRIORITY, 0.05 / (2 + first + second + third))
+                    mark(
+                        neighbourhood,
+                        tallies.partners[peer, third],
+                        PRIORITY,
+                        0.05 / (2 + first + second + third),
+                    )
         count = 0
-        for place in range(1, around.marked[0] + 1):
-            node, marks = around.marked[place], around.marks[place]
+        for row in range(1, neighbourhood.marked[0] + 1):
+            node, marks = neighbourhood.marked[row], neighbourhood.marks[row]
             if node and sides[node] == stream.bipartite and count < MOST_FOUND:
-                own = 3 * (marks[RANK] + marks[PICK_RANK]) + (0.1 if node == source else 0.0)
+                own = 3 * (marks[PARTNER_RANK] + marks[PICK_RANK]) + (0.1 if node == source else 0.0)
                 priority = marks[PRIORITY] + own + 0.3 * marks[RANKED_PATHS] + 0.3 * marks[FOLLOWS]
                 found[query, count] = int(min(priority, 1000.0) * 1e6) << 32 | node
                 count += 1

@@ -12,10 +12,10 @@ from ..cores import on_all_cores
 from ..graph import History, Schema
 from ..graph.arrays import slices
 from .cursor import EVENTS_AT_ONCE, Cursor
-from .factors import Factors, fit_factors, fold_in, last_fit
-from .features import describe, signal_of_each_column
-from .retrieval import MOST_FOUND, POPULAR_REFRESH, gather, popular_targets
-from .surroundings import OWN_EVENTS, Surroundings
+from .factors import OVERALL, Factors, fit_factors, fold_in, last_fit
+from .features import fill_rows, signal_of_each_column
+from .neighbourhood import OWN_EVENTS, Neighbourhood
+from .retrieval import MOST_FOUND, POPULAR_REFRESH, find_candidates, popular_targets
 from .tallies import Stream, Tallies
 
 QUERIES_AT_ONCE = 1024
@@ -29,7 +29,7 @@ class Signals:
         self.history, self.schema = history, schema
         self.width = len(signal_of_each_column(schema))
         self.cursor = Cursor(history, schema)
-        self._spare: list[Surroundings] = []
+        self._spare: list[Neighbourhood] = []
         self._factors: dict[int, Factors] = {}  # by the position they were made at
         self._popular = (-1, np.empty(0))
 
@@ -48,9 +48,9 @@ class Signals:
         positions = self.history.log.position(times)
         for part, state, own in self._walk(sources, positions, last_fit(positions)):
             factors = self.factors(positions[part.start]).vectors
-            tastes = fold_in(factors, self.history.log.slot_nodes, own)
+            profiles = fold_in(factors, self.history.log.slot_nodes, own)
             queries = positions[part], sources[part], own, times[part], targets[part]
-            describe(*state, factors, tastes, *queries, rows[part])
+            fill_rows(*state, factors, profiles, *queries, rows[part])
         return rows
 
     def candidates(
@@ -63,7 +63,7 @@ class Signals:
         for part, state, own in self._walk(sources, positions, positions // POPULAR_REFRESH):
             found = np.zeros((len(own), MOST_FOUND), np.int64)
             channels = self.history.nodes.sides, self._popular_at(positions[part.start]), nearest[part]
-            gather(*state, *channels, positions[part], sources[part], own, found)
+            find_candidates(*state, *channels, positions[part], sources[part], own, found)
             best = np.sort(found[:, : max(np.count_nonzero(found.any(0)), count)])[:, : -count - 1 : -1]
             chosen[part, : best.shape[1]] = best & 0xFFFFFFFF
         return chosen
@@ -88,9 +88,8 @@ class Signals:
         own /= np.maximum(lengths, 1e-12)
         inferred = np.flatnonzero(lengths[:, 0] == 0)
         for rows in np.array_split(inferred, len(inferred) // QUERIES_AT_ONCE + 1):
-            own[rows] = fold_in(factors, slot_nodes, self.history.latest(nodes[rows], position, OWN_EVENTS))[
-                :, 0
-            ]
+            own_slots = self.history.latest(nodes[rows], position, OWN_EVENTS)
+            own[rows] = fold_in(factors, slot_nodes, own_slots)[:, OVERALL]
         return own
 
     def factors(self, position: int) -> Factors:
@@ -109,7 +108,7 @@ class Signals:
 
     def _walk(
         self, sources: np.ndarray, positions: np.ndarray, blocks: np.ndarray
-    ) -> Iterator[tuple[slice, tuple[Tallies, Stream, Surroundings], np.ndarray]]:
+    ) -> Iterator[tuple[slice, tuple[Tallies, Stream, Neighbourhood], np.ndarray]]:
         """Runs of queries in one block, each with what a kernel works on and its sources' latest slots.
 
         The tallies stand at the run's first position, and the caller's kernel must leave them at its last.
@@ -120,21 +119,21 @@ class Signals:
             own = self.history.latest(sources[first:stop], positions[first:stop], OWN_EVENTS)
             with (
                 self.cursor.moving(int(positions[first]), int(positions[stop - 1])),
-                self._scratch() as around,
+                self._scratch() as neighbourhood,
             ):
-                yield slice(first, stop), (self.cursor.tallies, self.cursor.stream(), around), own
+                yield slice(first, stop), (self.cursor.tallies, self.cursor.stream(), neighbourhood), own
 
     @contextmanager
-    def _scratch(self) -> Iterator[Surroundings]:
+    def _scratch(self) -> Iterator[Neighbourhood]:
         """Each thread borrows its own."""
         try:
-            around = self._spare.pop()
+            neighbourhood = self._spare.pop()
         except IndexError:
-            around = Surroundings.blank(0)
-        if len(around.places) < len(self.history.nodes):
-            around = Surroundings.blank(len(self.cursor.tallies.roles))
-        yield around
-        self._spare.append(around)
+            neighbourhood = Neighbourhood.blank(0)
+        if len(neighbourhood.rows) < len(self.history.nodes):
+            neighbourhood = Neighbourhood.blank(len(self.cursor.tallies.roles))
+        yield neighbourhood
+        self._spare.append(neighbourhood)
 
 
 def _plain(array: np.ndarray, dtype: type) -> np.ndarray:

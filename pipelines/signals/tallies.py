@@ -8,31 +8,59 @@ import numpy as np
 from ..clock import DAY, HOUR
 from ..graph import Schema
 from ..graph.arrays import copy_first, grow
-from .compiled import fetch, inlined, kernel
-from .pair_table import PairTable, fetch_bucket, fetch_entry, find_or_add
+from .compiled import inlined, kernel, prefetch
+from .pair_table import PairTable, find_or_add, prefetch_bucket, prefetch_entry
 
-OUT, IN = 0, 1
+OUT, IN = 0, 1  # a node's roles: as a source, and as a target
 PARTNERS, FOLLOWERS = 20, 12  # kept for each node, latest first
-# Popularity fades by events, not by time, so that it means the same in busy and in quiet periods.
+# Popularity decays by events, not by time, so that it means the same in busy and in quiet periods.
 POPULARITY_SCALES = (12.0, 100.0, 800.0, 6400.0, 50_000.0)
-SHARE_RATES = (0.3, 0.05)  # how quickly a pair's share of its source's occasions fades
+FAST_SHARE, SLOW_SHARE = 0, 1
+SHARE_DECAYS = (0.3, 0.05)  # what a pair's share of its source's occasions loses with each of them
+FAST_RATE, MIDDLE_RATE, SLOW_RATE, PAIR_RATES = range(4)  # in `Stream.pair_scales`, and their number
 DAY_PARTS, WEEKDAYS = 8, 7
 
-# An occasion is a distinct time: a basket of twenty rows is one.
-_COMMON: list[tuple[Any, ...]] = [(name, np.int64) for name in ("time", "earlier_time", "first_time")] + [
-    ("event", np.int32)
+_COMMON: list[tuple[Any, ...]] = [
+    ("time", "i8"),  # of the last occasion. An occasion is a distinct time: a basket of twenty rows is one.
+    ("earlier_time", "i8"),
+    ("first_time", "i8"),
+    ("event", "i4"),  # the position of the last
+    ("events", "f4"),
+    ("occasions", "f4"),
+    ("goals", "f4"),
 ]
-_COMMON += [(name, np.float32) for name in ("events", "occasions", "goals")]
 ROLE = np.dtype(
-    [*_COMMON, ("partners", "f4"), ("repeating", "f4"), ("rates", "f4", 5), ("new_rates", "f4", 5)]
+    [
+        *_COMMON,
+        ("partners", "f4"),
+        ("repeating", "f4"),  # a running mean of whether the partner had been met before
+        ("rates", "f4", len(POPULARITY_SCALES)),
+        ("new_rates", "f4", len(POPULARITY_SCALES)),
+    ]
 )
-_SOURCE_THEN = [
-    (name, np.float32) for name in ("source_occasions", "source_events", "first_source_occasions")
-]
-LINK = np.dtype(
-    [*_COMMON, *_SOURCE_THEN, ("shares", "f4", 2), ("rates", "f4", 3), ("volume", "f4")], align=True
+PAIR = np.dtype(
+    [
+        *_COMMON,
+        ("source_occasions", "f4"),  # the source's counts as of the pair's last occasion, and of its first
+        ("source_events", "f4"),
+        ("first_source_occasions", "f4"),
+        ("shares", "f4", len(SHARE_DECAYS)),
+        ("rates", "f4", PAIR_RATES),
+        ("volume", "f4"),
+    ],
+    align=True,
 )
-HABITS = ("repeats_last", "replies", "target_closeness", "target_partners", "crowding")
+# Running means over a source's events.
+HABITS = np.dtype(
+    [
+        ("repeats_last", "f4"),  # whether the target was its last target
+        ("replies", "f4"),  # whether the target had just contacted it
+        ("target_closeness", "f4"),  # log(1 + x) of how recently a new target had been picked by anyone,
+        ("target_partners", "f4"),  # and by how many
+        ("crowding", "f4"),  # whether the event shared its time with the one before
+    ]
+)
+NODE_TABLES = ("roles", "partners", "followers", "calendar", "received", "habits")
 
 
 class Stream(NamedTuple):
@@ -50,7 +78,7 @@ class Stream(NamedTuple):
     kinds: int
     long_ago: float  # ticks after which an event hardly counts as close
     instant: float  # ticks within which all events are equally close
-    pair_scales: tuple[float, float, float]  # ticks over which a pair's rates fade
+    pair_scales: tuple[float, float, float]  # ticks over which a pair's rates decay
 
 
 def scales(schema: Schema) -> tuple[float, float, tuple[float, float, float]]:
@@ -64,8 +92,8 @@ class Tallies(NamedTuple):
     followers: np.ndarray  # [nodes, FOLLOWERS]: what sources picked right after this node
     calendar: np.ndarray  # [nodes, DAY_PARTS + WEEKDAYS]: events. Row 0 counts those of all nodes.
     received: np.ndarray  # [nodes, features + kinds]: sums over the events that a node was the target of
-    habits: np.ndarray  # [nodes, HABITS]: running means over a source's picks
-    links: np.ndarray  # LINK, by row of `pairs`
+    habits: np.ndarray  # HABITS, by node
+    by_pair: np.ndarray  # PAIR, by row of `pairs`
     followed: np.ndarray  # counts, by row of `transitions`
     pairs: PairTable
     transitions: PairTable
@@ -78,8 +106,8 @@ class Tallies(NamedTuple):
             np.zeros((1, FOLLOWERS), np.int32),
             np.zeros((1, DAY_PARTS + WEEKDAYS), np.float32),
             np.zeros((1, schema.event_scaler.width + len(schema.kinds)), np.float32),
-            np.zeros((1, len(HABITS)), np.float32),
-            np.zeros(1, LINK),
+            np.zeros(1, HABITS),
+            np.zeros(1, PAIR),
             np.zeros(1, np.float32),
             PairTable.empty(),
             PairTable.empty(),
@@ -87,62 +115,73 @@ class Tallies(NamedTuple):
 
     def grown_for(self, nodes: int, more_pairs: int) -> "Tallies":
         pairs, transitions = self.pairs.grown_for(more_pairs), self.transitions.grown_for(more_pairs)
-        by_node = [grow(rows, nodes) for rows in self[:6]]
-        by_pair = grow(self.links, len(pairs.keys)), grow(self.followed, len(transitions.keys))
-        fields: list[Any] = [*by_node, *by_pair, pairs, transitions]
-        return Tallies(*fields)
+        return Tallies(
+            **{name: grow(getattr(self, name), nodes) for name in NODE_TABLES},
+            by_pair=grow(self.by_pair, len(pairs.keys)),
+            followed=grow(self.followed, len(transitions.keys)),
+            pairs=pairs,
+            transitions=transitions,
+        )
 
     def copy(self) -> "Tallies":
-        pairs, transitions = self.pairs.copy(), self.transitions.copy()
-        by_pair = copy_first(self.links, pairs.rows), copy_first(self.followed, transitions.rows)
-        fields: list[Any] = [*(rows.copy() for rows in self[:6]), *by_pair, pairs, transitions]
-        return Tallies(*fields)
+        return Tallies(
+            **{name: getattr(self, name).copy() for name in NODE_TABLES},
+            by_pair=copy_first(self.by_pair, self.pairs.rows),
+            followed=copy_first(self.followed, self.transitions.rows),
+            pairs=self.pairs.copy(),
+            transitions=self.transitions.copy(),
+        )
 
 
 def tally_bytes(schema: Schema, nodes: int, pairs: int) -> int:
     """There are about as many transitions as pairs, and each has an entry in a table."""
     blank, entry = Tallies.empty(schema), 24
-    by_pair = blank.links.nbytes + blank.followed.nbytes + 2 * entry
-    return nodes * sum(rows.nbytes for rows in blank[:6]) + pairs * (1 + schema.undirected) * by_pair
+    per_node = sum(getattr(blank, name).nbytes for name in NODE_TABLES)
+    per_pair = blank.by_pair.nbytes + blank.followed.nbytes + 2 * entry
+    return nodes * per_node + pairs * (1 + schema.undirected) * per_pair
 
 
 @kernel
 def advance(tallies: Tallies, stream: Stream, start: int, stop: int) -> None:
     for event in range(start, stop):
-        for way in range(2 if stream.undirected and stream.ends[event, 0] != stream.ends[event, 1] else 1):
+        for direction in range(
+            2 if stream.undirected and stream.ends[event, 0] != stream.ends[event, 1] else 1
+        ):
             if event + 4 < stop:
-                _fetch_ahead(tallies, stream, event, way)
-            _record(tallies, stream, event, stream.ends[event, way], stream.ends[event, 1 - way])
+                _prefetch_events(tallies, stream, event, direction)
+            _record(tallies, stream, event, stream.ends[event, direction], stream.ends[event, 1 - direction])
 
 
 @inlined
-def _fetch_ahead(tallies: Tallies, stream: Stream, event: int, way: int) -> None:
-    """The rows that the next four events will write. Each stage reads what the one before it has fetched."""
-    source, target = stream.ends[event + 4, way], stream.ends[event + 4, 1 - way]
+def _prefetch_events(tallies: Tallies, stream: Stream, event: int, direction: int) -> None:
+    """The rows that the next four events will write. Each stage reads what the one before it has prefetched."""
+    source, target = stream.ends[event + 4, direction], stream.ends[event + 4, 1 - direction]
     for node in (source, target):
-        fetch(tallies.roles, node)
-        fetch(tallies.partners, node)
-        fetch(tallies.calendar, node)
-    fetch(tallies.habits, source)
-    fetch_bucket(tallies.pairs, source, target)
+        prefetch(tallies.roles, node)
+        prefetch(tallies.partners, node)
+        prefetch(tallies.calendar, node)
+    prefetch(tallies.habits, source)
+    prefetch_bucket(tallies.pairs, source, target)
 
-    source, target = stream.ends[event + 3, way], stream.ends[event + 3, 1 - way]
-    fetch(stream.ends, tallies.roles[source, OUT].event)
-    fetch(tallies.links, fetch_entry(tallies.pairs, source, target))
+    source, target = stream.ends[event + 3, direction], stream.ends[event + 3, 1 - direction]
+    prefetch(stream.ends, tallies.roles[source, OUT].event)
+    prefetch(tallies.by_pair, prefetch_entry(tallies.pairs, source, target))
 
-    previous = last_target(tallies, stream, stream.ends[event + 2, way])
-    fetch(tallies.followers, previous)
-    fetch_bucket(tallies.transitions, previous, stream.ends[event + 2, 1 - way])
+    previous = last_target(tallies, stream, stream.ends[event + 2, direction])
+    prefetch(tallies.followers, previous)
+    prefetch_bucket(tallies.transitions, previous, stream.ends[event + 2, 1 - direction])
 
-    previous = last_target(tallies, stream, stream.ends[event + 1, way])
-    fetch(tallies.followed, fetch_entry(tallies.transitions, previous, stream.ends[event + 1, 1 - way]))
+    previous = last_target(tallies, stream, stream.ends[event + 1, direction])
+    prefetch(
+        tallies.followed, prefetch_entry(tallies.transitions, previous, stream.ends[event + 1, 1 - direction])
+    )
 
 
 @inlined
 def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: int) -> None:
     time, goal = stream.time[event], stream.goal[event]
-    sender, link = tallies.roles[source, OUT], tallies.links[find_or_add(tallies.pairs, source, target)]
-    new_pair, new_occasion = link.events == 0, link.events == 0 or link.time != time
+    sender, pair = tallies.roles[source, OUT], tallies.by_pair[find_or_add(tallies.pairs, source, target)]
+    new_pair, new_occasion = pair.events == 0, pair.events == 0 or pair.time != time
 
     previous = last_target(tallies, stream, source)
     if previous and previous != target:
@@ -155,9 +194,9 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
     for role, node, partner in ((OUT, source, target), (IN, target, source)):
         tally = tallies.roles[node, role]
         for scale in range(len(POPULARITY_SCALES)):
-            fade = faded((tally.event - event) / POPULARITY_SCALES[scale])
-            tally.rates[scale] = tally.rates[scale] * fade + new_occasion
-            tally.new_rates[scale] = tally.new_rates[scale] * fade + (new_pair and goal)
+            left = decay((tally.event - event) / POPULARITY_SCALES[scale])
+            tally.rates[scale] = tally.rates[scale] * left + new_occasion
+            tally.new_rates[scale] = tally.new_rates[scale] * left + (new_pair and goal)
         tally.partners += new_pair
         tally.repeating += 0.1 * new_occasion * (1 - new_pair - tally.repeating)
         _count(tally, event, time, goal)
@@ -168,19 +207,21 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
                 tallies.calendar[0, column] += 1
 
     if new_occasion:
-        for scale in range(2):
-            left = link.shares[scale] * (1 - SHARE_RATES[scale]) ** (sender.occasions - link.source_occasions)
-            link.shares[scale] = left + SHARE_RATES[scale]
-        link.volume *= 0 if new_pair else exp((link.time - time) / stream.pair_scales[2])
-        for scale in range(3):
-            link.rates[scale] = 1 + (
-                0 if new_pair else link.rates[scale] * exp((link.time - time) / stream.pair_scales[scale])
+        for scale in range(len(SHARE_DECAYS)):
+            left = pair.shares[scale] * (1 - SHARE_DECAYS[scale]) ** (
+                sender.occasions - pair.source_occasions
             )
-        link.source_occasions, link.source_events = sender.occasions, sender.events
+            pair.shares[scale] = left + SHARE_DECAYS[scale]
+        pair.volume *= 0 if new_pair else exp((pair.time - time) / stream.pair_scales[SLOW_RATE])
+        for scale in range(PAIR_RATES):
+            pair.rates[scale] = 1 + (
+                0 if new_pair else pair.rates[scale] * exp((pair.time - time) / stream.pair_scales[scale])
+            )
+        pair.source_occasions, pair.source_events = sender.occasions, sender.events
         if new_pair:
-            link.first_source_occasions = sender.occasions
-    link.volume += 1
-    _count(link, event, time, goal)
+            pair.first_source_occasions = sender.occasions
+    pair.volume += 1
+    _count(pair, event, time, goal)
 
     width = stream.features.shape[1]
     for column in range(width):
@@ -195,17 +236,18 @@ def _learn_habits(
 ) -> None:
     sender, receiver, habits = tallies.roles[source, OUT], tallies.roles[target, IN], tallies.habits[source]
     rate = max(1 / (1 + sender.events), 0.05)
-    habits[0] += rate * ((target == previous) - habits[0])
-    habits[1] += rate * ((target != previous and tallies.partners[source, 0] == target) - habits[1])
-    habits[4] += rate * ((sender.events > 0 and sender.time == time) - habits[4])
+    habits.repeats_last += rate * ((target == previous) - habits.repeats_last)
+    habits.replies += rate * ((target != previous and tallies.partners[source, 0] == target) - habits.replies)
+    habits.crowding += rate * ((sender.events > 0 and sender.time == time) - habits.crowding)
     if new_pair:
         rate = max(1 / (1 + sender.partners), 0.1)
-        habits[2] += rate * (log1p(closeness(stream, time - receiver.time, receiver.events > 0)) - habits[2])
-        habits[3] += rate * (log1p(receiver.partners) - habits[3])
+        last_picked = closeness(stream, time - receiver.time, receiver.events > 0)
+        habits.target_closeness += rate * (log1p(last_picked) - habits.target_closeness)
+        habits.target_partners += rate * (log1p(receiver.partners) - habits.target_partners)
 
 
 @inlined
-def faded(exponent: float) -> float:
+def decay(exponent: float) -> float:
     """exp, or 0 where no feature could tell the difference. On a large log that is most of the time."""
     return exp(exponent) if exponent > -30 else 0.0
 
@@ -231,8 +273,8 @@ def _count(tally: np.record, event: int, time: int, goal: bool) -> None:
 @inlined
 def _move_to_front(nodes: np.ndarray, node: int) -> None:
     carried = node
-    for place in range(len(nodes)):
-        nodes[place], carried = carried, nodes[place]
+    for rank in range(len(nodes)):
+        nodes[rank], carried = carried, nodes[rank]
         if carried == node or not carried:
             break
 

@@ -6,10 +6,10 @@ A depends on no weight, so it is kept on the host, which plans from it how each 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from ...graph import UNKNOWN, EventLog
 from ...graph.arrays import grow
+from ...jit import jit
 
 
 class FirstEvents:
@@ -52,6 +52,10 @@ class Changes(NamedTuple):
     before: np.ndarray  # the degree before an association, which moves the row along by one; else -1
 
 
+FIELDS = len(Changes._fields)
+EVENT, NODE, COLUMN, DEGREE, BEFORE = range(FIELDS)
+
+
 def associate(neighbours: np.ndarray, ends: np.ndarray, associations: np.ndarray) -> Changes:
     """Change A one event at a time."""
     return Changes(*_associate(neighbours, ends, associations))
@@ -64,9 +68,9 @@ def initial_rows(pairs: np.ndarray, nodes: int, width: int) -> np.ndarray:
     return neighbours
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _associate(neighbours: np.ndarray, ends: np.ndarray, associations: np.ndarray) -> np.ndarray:
-    width, changes, count = neighbours.shape[1], np.empty((5, 2 * len(ends)), np.int64), 0
+    width, changes, count = neighbours.shape[1], np.empty((FIELDS, 2 * len(ends)), np.int64), 0
     for slot in range(2 * len(ends)):
         event, end = slot // 2, slot % 2
         node, partner = ends[event, end], ends[event, 1 - end]
@@ -75,7 +79,7 @@ def _associate(neighbours: np.ndarray, ends: np.ndarray, associations: np.ndarra
             if a[degree] == partner:
                 place = degree
             degree += 1
-        # A self-loop, a repeated association and talk between strangers change nothing.
+        # A self-loop, a repeated association and a communication between nodes that are not associated change nothing.
         if partner == node or associations[event] == (place >= 0):
             continue
         if associations[event]:
@@ -83,7 +87,7 @@ def _associate(neighbours: np.ndarray, ends: np.ndarray, associations: np.ndarra
             for column in range(degree - 1, 0, -1):
                 a[column] = a[column - 1]
             a[0] = partner
-        changes[0, count], changes[1, count], changes[2, count] = event, node, place
-        changes[3, count], changes[4, count] = degree, before
+        changes[EVENT, count], changes[NODE, count], changes[COLUMN, count] = event, node, place
+        changes[DEGREE, count], changes[BEFORE, count] = degree, before
         count += 1
     return changes[:, :count].copy()

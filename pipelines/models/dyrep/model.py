@@ -20,7 +20,9 @@ from .settings import DyRepSettings
 from .strengths import strengthen
 from .timing import PACE_TERMS, predicted_waits, recent_gaps
 
-RIVALS = 64  # a side: the fixed sample of nodes over which a predicted wait sums the intensities
+WAIT_NEGATIVES = (
+    64  # for each side: the fixed sample of nodes over which a predicted wait sums the intensities
+)
 WAITS_AT_ONCE = 128
 BASELINE_EVENTS = 100_000
 GRAPH_EVENTS_AT_ONCE = 65_536
@@ -44,7 +46,8 @@ class DyRep(RecurrentModel):
         self.intensity = Intensity(size, settings.bilinear, schema.undirected)
         rows = 0 if settings.associations is None else schema.trained_nodes
         self.initial_neighbours = nn.Buffer(torch.zeros(rows, settings.neighbours, dtype=torch.int32))
-        self.negatives = nn.Buffer(torch.zeros(2, RIVALS, dtype=torch.int32))  # sources, then targets
+        # The negatives of `waits`. Saved models hold them under this name.
+        self.rivals = nn.Buffer(torch.zeros(2, WAIT_NEGATIVES, dtype=torch.int32))  # sources, then targets
         self.pace = nn.Buffer(torch.zeros(PACE_TERMS))
         self.median_gap = nn.Buffer(torch.tensor(schema.gap))
 
@@ -56,7 +59,9 @@ class DyRep(RecurrentModel):
 
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         objective = SurvivalObjective(self, train_stop)
-        self.negatives.copy_(self.tensor(np.stack([side.sample(RIVALS, rng) for side in objective.sides])))
+        self.rivals.copy_(
+            self.tensor(np.stack([side.sample(WAIT_NEGATIVES, rng) for side in objective.sides]))
+        )
         _, gaps = self._true_waits(np.arange(0, train_stop, train_stop // BASELINE_EVENTS + 1))
         if len(gaps):
             self.median_gap.fill_(int(np.median(gaps)))
@@ -128,11 +133,11 @@ class DyRep(RecurrentModel):
 
     def advance(self, events: np.ndarray) -> Tensor:
         ends = self.history.log.ends[events]
-        nodes, _, places = self.places.distinct(ends.ravel())
+        nodes, _, places = self.batch_index.distinct(ends.ravel())
         neighbours = self.neighbours[nodes]
         strengths = self.state["strengths"].index_select(0, self.tensor(nodes))
-        around, _, where = self.places.distinct(np.append(ends, neighbours))
-        z = self.stored(around)
+        touched, _, where = self.batch_index.distinct(np.append(ends, neighbours))
+        z = self.stored(touched)
         own, others = self.tensor(where).split([ends.size, neighbours.size])
         messages = self.cell.w_h(z).index_select(0, others).view(*neighbours.shape, -1)
         h = self.cell.neighbourhood(messages, strengths, self.tensor(neighbours != UNKNOWN))
@@ -202,7 +207,7 @@ class DyRep(RecurrentModel):
 
     @torch.no_grad()
     def waits(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
-        pairs, negatives = np.column_stack([sources, targets]), self.negatives.cpu().numpy()
+        pairs, negatives = np.column_stack([sources, targets]), self.rivals.cpu().numpy()
         own, total = np.empty((2, len(times)))
         for rows in self.chunks(times, WAITS_AT_ONCE):
             rates, sums = self.survival(

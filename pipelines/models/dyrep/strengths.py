@@ -4,9 +4,9 @@ A change sets the partner's entry to 1/degree + λ and normalises the row. An as
 """
 
 import numpy as np
-from numba import njit
 from torch import Tensor
 
+from ...jit import jit
 from ...training.transfer import upload
 from .associations import Changes
 
@@ -46,7 +46,7 @@ def in_rounds(strengths: Tensor, changes: Changes, rates: Tensor) -> None:
     strengths.index_copy_(0, rows, table.gather(1, upload(unturned, device)))
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _one_at_a_time(
     strengths: np.ndarray,
     nodes: np.ndarray,

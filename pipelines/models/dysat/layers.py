@@ -60,15 +60,17 @@ class TemporalAttention(nn.Module):
         self.query, self.key, self.value = (nn.Linear(size, size, bias=False) for _ in range(3))
         self.feed_forward = nn.Linear(size, size)
 
-    def forward(self, z: Tensor, rows: Tensor, steps: Tensor, owners: Tensor, asking: Tensor) -> Tensor:
-        """A link joins a result (`owners`) to a row of `z` at a step. The `asking` links are each result's own step."""
+    def forward(self, z: Tensor, rows: Tensor, steps: Tensor, owners: Tensor, query_links: Tensor) -> Tensor:
+        """A link joins a result (`owners`) to a row of `z` at a step. `query_links` are at each result's own step."""
 
         def linked(weights: nn.Linear) -> Tensor:
             # The maps are linear, so they are applied before the rows are repeated.
             return weights(z).index_select(0, rows) + weights(self.position).index_select(0, steps)
 
-        queries = self.query(z.index_select(0, rows[asking]) + self.position.index_select(0, steps[asking]))
+        queries = self.query(
+            z.index_select(0, rows[query_links]) + self.position.index_select(0, steps[query_links])
+        )
         products = (queries * (z.shape[1] // self.heads) ** -0.5).index_select(0, owners) * linked(self.key)
         logits = products.unflatten(1, (-1, self.heads)).sum(1)
-        h = attend(logits, linked(self.value), owners, len(asking), self.dropout * self.training)
+        h = attend(logits, linked(self.value), owners, len(query_links), self.dropout * self.training)
         return h + self.feed_forward(h).relu()

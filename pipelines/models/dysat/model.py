@@ -151,10 +151,10 @@ class DySAT(EmbeddingModel):
         rows = np.where(
             active, len(nodes) - 1 + np.cumsum(active).reshape(active.shape), np.arange(len(nodes))[:, None]
         )
-        around, where = np.unique(np.append(nodes, neighbours), return_inverse=True)
-        wx = self.static(around)
+        touched, where = np.unique(np.append(nodes, neighbours), return_inverse=True)
+        wx = self.static(touched)
         if self.node_input:
-            wx = wx + self.node_input(self.node_features(around))
+            wx = wx + self.node_input(self.node_features(touched))
         own, u = np.split(where, [len(nodes)])
         links = own[places], u, adjacency, stands_for, rows[places, steps] - len(nodes)
         linked = self.structural(wx, *map(self.tensor, links), int(active.sum()))

@@ -51,7 +51,7 @@ class Examples:
         return values.tensor_split([self.shares.shape[1]], 1)
 
     def reciprocal_rank(self, scores: Tensor) -> float:
-        """The MRR of the true targets among the negatives, which the same correction makes a fair contest."""
+        """The MRR of the true targets among the negatives, with the loss's correction for their sampling."""
         true, negatives = self._split(scores + self.log_weights)
         ranks = 1 + (negatives.unsqueeze(1) >= true.unsqueeze(2)).sum(2)
         return float((self.shares / ranks).sum() / self.shares.sum().clamp(min=1e-9))
@@ -62,7 +62,7 @@ def make_examples(
     queries: Queries,
     wanted: np.ndarray,
     most_true: int,
-    anyone: NegativeSampler,
+    uniform: NegativeSampler,
     rng: np.random.Generator,
 ) -> Examples:
     parts = slices(len(queries), QUERIES_AT_ONCE)
@@ -71,8 +71,8 @@ def make_examples(
     for part in parts:
         true = queries[part].true_targets(model.history, wanted)
         pool = model.signals.candidates(queries.source[part], queries.time[part], POOL)
-        targets[part], weights[part] = draw(pool, true, most_true, anyone, model.settings.negatives, rng)
-    # Most logs have one true target at a time, and need no room for more.
+        targets[part], weights[part] = draw(pool, true, most_true, uniform, model.settings.negatives, rng)
+    # Most logs have one true target at a time, so the columns for more are dropped.
     unused = np.flatnonzero((targets[:, 1:most_true] != UNKNOWN).mean(0) < RARELY) + 1
     targets, weights = np.delete(targets, unused, 1), np.delete(weights, unused, 1)
     inputs = torch.empty(*targets.shape, model.width, dtype=torch.float16, device=model.device)
@@ -87,7 +87,7 @@ def draw(
     pool: np.ndarray,
     true: np.ndarray,
     most_true: int,
-    anyone: NegativeSampler,
+    uniform: NegativeSampler,
     count: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -100,8 +100,8 @@ def draw(
     order = np.argsort(~hard, 1, kind="stable")[:, np.minimum(np.arange(count), POOL - 1)]
     is_hard = np.arange(count) < np.minimum(hard.sum(1, keepdims=True), count - 1)
     easy, easy_weight = (
-        anyone.sample(is_hard.shape, rng),
-        len(anyone.nodes) / (~is_hard).sum(1, keepdims=True),
+        uniform.sample(is_hard.shape, rng),
+        len(uniform.nodes) / (~is_hard).sum(1, keepdims=True),
     )
     negatives = np.where(is_hard, np.take_along_axis(pool, order, 1), easy)
     weights = np.where(is_hard, 1 / chances[order], easy_weight * ~_contains(np.hstack([pool, true]), easy))

@@ -13,7 +13,7 @@ from ...cores import on_all_cores
 from ...errors import InputError
 from ...graph import Dataset, History, Schema
 from ...graph.arrays import slices
-from ...signals.features import LOGGED, signal_of_each_column
+from ...signals.features import NAMED_COLUMNS, signal_of_each_column
 from ...training import train
 from ...training.model import Model, Objective
 from ...training.workers import Workers
@@ -62,9 +62,8 @@ class Ranker(Model):
         self.networks = nn.ModuleDict({task: Network(self.width, settings.hidden) for task in tasks})
         self.encoder: Model | None = None
         if settings.has_encoder:
-            self.encoder_reach = nn.Buffer(
-                torch.zeros(2, dtype=torch.int64)
-            )  # its trained_nodes and trained_until
+            # The encoder's trained_nodes and trained_until.
+            self.encoder_reach = nn.Buffer(torch.zeros(2, dtype=torch.int64))
             self.register_load_state_dict_pre_hook(Ranker._build_encoder)
 
     def network(self, task: str) -> Network:
@@ -118,7 +117,7 @@ class Ranker(Model):
 
     def inputs(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> Tensor:
         features = self.tensor(self.signals.features(sources, targets, times))
-        features[..., :LOGGED].add_(1).log_()
+        features[..., :NAMED_COLUMNS].add_(1).log_()
         if self.encoder is None:
             return features
         scores = self.tensor(self.encoder.score(sources, targets, times))

@@ -27,7 +27,7 @@ QUERY_SHARE = {"next_event": 1.0, "horizon": 0.3}
 
 
 def wanted_slots(model: "Ranker") -> np.ndarray:
-    """Which slots ask for a target that the model could recommend."""
+    """By slot: whether its node is the source of an event whose target the model could recommend."""
     log, settings = model.history.log, model.settings
     wanted = log.goal & ((log.source != log.target) | settings.allow_self)
     if not settings.allow_seen:
@@ -44,7 +44,7 @@ def examples_by_task(
     """
     log, wanted = model.history.log, wanted_slots(model)
     slots = 2 * start + np.flatnonzero(wanted[2 * start : 2 * stop])
-    anyone, examples = model.target_sampler(stop), {}
+    uniform, examples = model.target_sampler(stop), {}
     for task in model.networks if len(slots) else ():
         count = ceil(most * QUERY_SHARE[task])
         if task == "horizon":
@@ -53,7 +53,7 @@ def examples_by_task(
             queries = next_event_queries(log, slots, count, rng)
         model.bookmark(int(log.position(queries.time[0])))
         own = queries[workers.share(len(queries))]
-        made = make_examples(model, own, wanted, MOST_TRUE[task], anyone, workers.own(rng))
+        made = make_examples(model, own, wanted, MOST_TRUE[task], uniform, workers.own(rng))
         examples[task] = replace(made, shares=made.shares * float(own.weight.mean() / queries.weight.mean()))
     return examples
 
@@ -110,7 +110,7 @@ class RankingObjective(Objective):
         return self.model.tensor(np.resize(rng.permutation(len(self.training[task])), (self.steps, size)))
 
     def _loss(self, task: str, rows: Tensor) -> Tensor:
-        """Weighted so that the members' mean is the loss of the whole batch, however it divides among them."""
+        """Weighted so that the workers' mean is the loss of the whole batch, however it divides among them."""
         batch, whole = self.training[task][rows], self.batch_sizes[task]
         loss = batch.loss(self.model.network(task)(batch.inputs))
         return (

@@ -1,4 +1,4 @@
-"""The questions that the ranker learns from: a source, a time, and the events that answer it."""
+"""The queries that the ranker learns from: a source, a time, and the events that hold its true targets."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Queries:
         return Queries(*(column[rows] for column in vars(self).values()))
 
     def true_targets(self, history: History, wanted: np.ndarray) -> np.ndarray:
-        """[Q, any], padded with UNKNOWN. `wanted` says which slots ask for a target that counts."""
+        """[Q, any], padded with UNKNOWN. `wanted` says by slot which events count."""
         slots = history.latest(self.source, self.stop, MOST_TRUE_TARGETS)
         true = (slots >= 2 * history.log.position(self.time)[:, None]) & wanted[slots]
         width = np.flatnonzero(true.any(0)).max(initial=0) + 1

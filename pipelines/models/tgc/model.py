@@ -105,8 +105,9 @@ class ClusterObjective(Objective):
         model.z.data.copy_(self.z0)
         model.centres.data.copy_(model.tensor(centres))
 
-        answering = (log.target, log.source) if model.schema.bipartite else (log.slot_nodes,) * 2
-        self.negatives = [NegativeSampler(nodes, DEGREE_POWER) for nodes in answering]  # by who asks
+        # Each event is used from both ends: these sample negatives for its source, and for its target.
+        candidates = (log.target, log.source) if model.schema.bipartite else (log.slot_nodes,) * 2
+        self.negatives = [NegativeSampler(nodes, DEGREE_POWER) for nodes in candidates]
         self.weights = (settings.temporal_weight, settings.node_weight, settings.batch_weight)
         chances = recency(log, settings.half_life * span) * log.goal * any(self.weights)
         most = min(settings.train_events, settings.events_per_epoch)
@@ -127,18 +128,18 @@ class ClusterObjective(Objective):
     def parts(self, events: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
         """L_tem, L_node and L_batch."""
         model, settings, log = self.model, self.model.settings, self.model.history.log
-        asking, partner = log.ends[events].ravel(), log.ends[events, ::-1].ravel()
-        history, elapsed = model.recent(asking, log.time[events].repeat(2), settings.neighbours)
+        anchors, partner = log.ends[events].ravel(), log.ends[events, ::-1].ravel()
+        history, elapsed = model.recent(anchors, log.time[events].repeat(2), settings.neighbours)
         drawn = [sampler.sample((len(events), settings.negatives), rng) for sampler in self.negatives]
-        negatives = np.hstack(drawn).reshape(len(asking), -1)
-        x, y_and_n, h = self._embeddings(asking, np.column_stack([partner, negatives]), history)
+        negatives = np.hstack(drawn).reshape(len(anchors), -1)
+        x, y_and_n, h = self._embeddings(anchors, np.column_stack([partner, negatives]), history)
         present, delta = model.tensor(history != UNKNOWN), self._rows(model.log_delta).exp()
 
         query = equations.hawkes_query(x, h, model.tensor(elapsed), present, delta)
         cos = equations.cosines(x, y_and_n)
         return (
             equations.temporal_loss(model.decode(query.unsqueeze(1), equations.hawkes_key(y_and_n))),
-            equations.node_loss(x, self.z0[model.tensor(asking)], self._rows(model.centres)),
+            equations.node_loss(x, self.z0[model.tensor(anchors)], self._rows(model.centres)),
             equations.batch_loss(cos[:, 0], equations.cosines(x, h), present, cos[:, 1:]),
         )
 

@@ -7,7 +7,11 @@ from torch import Tensor
 
 
 class DistinctRowsAdam(torch.optim.SparseAdam):
-    """SparseAdam's steps, without the merging of equal rows, which sorts them and makes the host wait for a GPU."""
+    """SparseAdam's steps, without the merging of equal rows, which sorts them and makes the host wait for a GPU.
+
+    `LookupAdam` takes Adam's steps, which differ: Adam adds ε after correcting the second moment's bias, and
+    SparseAdam before.
+    """
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

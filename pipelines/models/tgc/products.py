@@ -1,23 +1,22 @@
 """The product of a sparse graph with a vector for each node, which is most of the work of TGC's start."""
 
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from scipy import sparse
 
 from ...cores import on_all_cores
-from ...signals.compiled import fetch
+from ...jit import jit
+from ...signals.compiled import prefetch
 
 LINKS_AT_ONCE = 100_000  # fewer would not pay for a thread
 LINKS_AHEAD = 12
-UNCOUNTED: dict[str, Any] = {"_nrt": False}  # and no fast maths, which would change the sums
 
 
 def aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """Room that starts at a cache line, as torch's does and NumPy's does not."""
+    """An empty array that starts at a cache line, as torch's does and NumPy's does not."""
     return torch.empty(shape, dtype=torch.float32).numpy()
 
 
@@ -32,7 +31,7 @@ def product(graph: sparse.csr_array, z: np.ndarray, out: np.ndarray) -> np.ndarr
     return out
 
 
-@njit(cache=True, nogil=True, **UNCOUNTED)
+@partial(jit, _nrt=False)  # no reference counting; and no fast maths, which would change the sums
 def _fill(
     offsets: np.ndarray,
     partners: np.ndarray,
@@ -46,7 +45,7 @@ def _fill(
         total = out[node]
         total[:] = 0
         for link in range(offsets[node], offsets[node + 1]):
-            fetch(z, partners[min(link + LINKS_AHEAD, len(partners) - 1)])
+            prefetch(z, partners[min(link + LINKS_AHEAD, len(partners) - 1)])
             weight, partner = weights[link], z[partners[link]]
             for column in range(len(total)):
                 total[column] += weight * partner[column]

@@ -1,12 +1,12 @@
 """The starting embeddings z⁰, from products with the sparse graph of pairs. They take node2vec's place."""
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from scipy.special import ive
 
 from ...graph import UNKNOWN, EventLog
 from ...graph.arrays import slices
+from ...jit import jit
 from .products import aligned, product
 
 BLOCK = 16  # dimensions that are kept uncorrelated; several independent blocks average out each other's luck
@@ -55,7 +55,7 @@ def recency(log: EventLog, half_life: float) -> np.ndarray:
     return np.exp2(np.maximum((log.time - log.time[-1]) / half_life, -20))
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _burst_sizes(ends: np.ndarray, time: np.ndarray, nodes: int) -> np.ndarray:
     """For each event, how many events its less busy end has at that very time."""
     sizes, busy, first = np.empty(len(time), np.int32), np.zeros(nodes, np.int32), 0
@@ -110,9 +110,8 @@ def heat(walk: sparse.csr_array, z: np.ndarray, time: float) -> np.ndarray:
     """exp(−time · (I − walk)) z by its Chebyshev series, which takes about 4√time products."""
     coefficients = (2 * ive(np.arange(int(4 * time**0.5) + 4), time)).tolist()
     total = np.empty_like(z)
-    width = (
-        BLOCK if len(z) > ROWS_AT_ONCE else z.shape[1]
-    )  # the columns diffuse apart, and few take little room
+    # The columns diffuse independently, so a large graph takes a few at a time to save memory.
+    width = BLOCK if len(z) > ROWS_AT_ONCE else z.shape[1]
     for first in range(0, z.shape[1], width):
         total[:, first : first + width] = _series(walk, z[:, first : first + width], coefficients)
     return total

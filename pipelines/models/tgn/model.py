@@ -65,7 +65,7 @@ class TGN(MemoryModel):
         A huge timestamp is taken in parts, which all read the state before it. Only the newest has a gradient.
         """
         newest_first = np.arange(2 * stop - 1, 2 * start - 1, -1)
-        nodes, last, group = self.places.distinct(self.history.log.slot_nodes[newest_first])
+        nodes, last, group = self.batch_index.distinct(self.history.log.slot_nodes[newest_first])
         results: list[tuple[np.ndarray, list[Tensor]]] = []
         for part in slices(len(nodes), MESSAGES_AT_ONCE):
             with torch.set_grad_enabled(torch.is_grad_enabled() and not results):
@@ -136,7 +136,7 @@ class TGN(MemoryModel):
             return self._embedding(nodes, times, log.position(times), len(self.layers))
         if not self.node_input:  # all nodes without an event yet have the same embedding
             nodes = nodes * self.history.is_known(nodes, self.position)
-        distinct, _, inverse = self.places.distinct(nodes)
+        distinct, _, inverse = self.batch_index.distinct(nodes)
         times = np.full(len(distinct), log.time[self.position - 1] if self.position else 0)
         embeddings = self._embedding(distinct, times, np.full(len(distinct), self.position), len(self.layers))
         return embeddings.index_select(0, self.tensor(inverse))
@@ -161,7 +161,9 @@ class TGN(MemoryModel):
         inputs = self.state["memory"].index_select(0, self.tensor(nodes))
         if self.just_updated:
             updated_nodes, updated = self.just_updated
-            inputs = _GradientTo.apply(updated, inputs, self.tensor(self.places.among(updated_nodes, nodes)))
+            inputs = _GradientTo.apply(
+                updated, inputs, self.tensor(self.batch_index.among(updated_nodes, nodes))
+            )
         if self.node_input:
             inputs = inputs + self.node_input(self.node_features(nodes))
         if self.projection is None:
@@ -172,8 +174,8 @@ class TGN(MemoryModel):
     def _links(self, slots: np.ndarray, ticks: np.ndarray) -> Tensor:
         """[e ‖ φ(Δ)], where e is the event's features, its kind and its direction."""
         log, events = self._padded_log, slots >> 1
-        marks = np.concatenate([self.schema.one_hot(log.kind[events]), self._is_target(slots)[..., None]], -1)
-        e = self.tensor(marks.astype(np.float32))
+        flags = np.concatenate([self.schema.one_hot(log.kind[events]), self._is_target(slots)[..., None]], -1)
+        e = self.tensor(flags.astype(np.float32))
         if self.schema.event_scaler.width and len(self.history):
             e = torch.cat([self.event_features(events), e], -1)
         return self.link(e, self.tensor(self.schema.elapsed(ticks)))

@@ -29,10 +29,10 @@ class LinkObjective(MemoryObjective):
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         model, log = self.model, self.model.history.log
         signs = model.tensor(np.array([-1, 1], np.float32))  # −log σ(true) − log(1 − σ(negative))
-        for start, _, asking in self.stream(rng):
+        for start, _, query_slots in self.stream(rng):
             model.seek(start)
-            for part in slices(len(asking), EVENTS_PER_STEP * model.settings.batch_size):
-                slots = asking[part]
+            for part in slices(len(query_slots), EVENTS_PER_STEP * model.settings.batch_size):
+                slots = query_slots[part]
                 targets = np.column_stack([log.slot_nodes[slots ^ 1], self.negatives.sample(len(slots), rng)])
                 scores = model.pair_scores(log.slot_nodes[slots], targets, log.time[slots >> 1])
                 yield F.softplus(scores * signs).mean()

@@ -59,7 +59,7 @@ def test_the_negatives_weights_add_up_to_all_the_other_targets():
     )
     assert weights[:, 2:].sum(1).mean() == pytest.approx(998, rel=0.02)
     assert not weights[:, 2:][np.isin(targets[:, 2:], [2, 500])].any()
-    # A true target weighs what a rival in its place would: 1 at the top of the pool, and many outside it.
+    # A true target weighs what a negative in its place would: 1 at the top of the pool, and many outside it.
     assert weights[:, :2][targets[:, :2] == 2].max() == 1 and weights[:, :2][targets[:, :2] == 500].min() > 30
 
 

@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +10,8 @@ from tests.support import events_of, streams, vectors
 from tidegraph.pipelines.clock import SECOND
 from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.signals import Signals
-from tidegraph.pipelines.signals.features import COLUMN, LOGGED
+from tidegraph.pipelines.signals.features import COLUMN, NAMED_COLUMNS, fill_rows
+from tidegraph.pipelines.signals.features.columns import GROUPS, column_names
 from tidegraph.pipelines.signals.tallies import scales
 
 
@@ -40,7 +44,7 @@ def test_tallies_equal_a_recount_of_the_earlier_events(rows, source, target, ste
         }
         row = features(signals, source, target, step)
         assert {name: row[COLUMN[name]] for name in expected} == expected
-        assert np.isfinite(row).all() and (row[:LOGGED] >= 0).all()
+        assert np.isfinite(row).all() and (row[:NAMED_COLUMNS] >= 0).all()
         if pair:
             long_ago, instant, _ = scales(signals.schema)
             ticks_ago = long_ago / row[COLUMN["pair_closeness"]] - instant
@@ -72,7 +76,7 @@ def test_kinds_and_features_follow_the_named_columns():
         events_of(rows, "bipartite", kind=["view", "buy", "view"], features=vectors([[1], [5], [3]]))
     )
     value = signals.history.log.features[:, 0]
-    pair, reverse, own, average = features(signals, "u", "x", 4)[LOGGED:].reshape(4, 3).tolist()
+    pair, reverse, own, average = features(signals, "u", "x", 4)[NAMED_COLUMNS:].reshape(4, 3).tolist()
     assert (pair, reverse, own) == ([value[1], 0, 1], [0, 0, 0], [value[2], 1, 0])
     assert average == pytest.approx([(value[0] + value[1]) / 4, 1 / 4, 1 / 4])
 
@@ -85,3 +89,28 @@ def test_candidates_are_distinct_targets_with_the_own_partners_first():
     assert nodes.decode(own[:1]).to_pylist() == ["i7"]
     for found in (own, strangers):
         assert sorted(nodes.decode(found[found > 0]).to_pylist()) == sorted(f"i{item}" for item in range(90))
+
+
+@pytest.mark.parametrize("attributes", [False, True])
+def test_the_kernel_writes_every_declared_column_and_no_other(attributes, monkeypatch):
+    rows = [("a", "b", 1), ("b", "a", 2), ("a", "c", 3)]
+    events = events_of(rows)
+    if attributes:
+        events = events_of(rows, kind=["view", "buy", "view"], features=vectors([[1], [5], [3]]))
+        nodes = {"node": ["a", "b"], "side": ["source"] * 2, "features": vectors([[1, 2], [4, 3]])}
+        events = replace(events, nodes=pa.table(nodes))
+    signals, written = signals_of(events), []
+
+    def fill_wider_rows(*arguments):
+        wider = np.full((1, 1, signals.width + 50), np.nan, np.float32)
+        fill_rows(*arguments[:-1], wider)
+        written.extend(np.flatnonzero(~np.isnan(wider)))
+
+    monkeypatch.setattr("tidegraph.pipelines.signals.signals.fill_rows", fill_wider_rows)
+    features(signals, "a", "b", 4)
+    assert written == list(range(signals.width))
+    assert signals.width == NAMED_COLUMNS + attributes * (4 * 3 + 3 * 2)
+
+
+def test_no_two_columns_share_a_name():
+    assert [name for group in GROUPS for name in column_names(group)] == list(COLUMN)

@@ -1,0 +1,52 @@
+"""Features from the log's own columns. How many there are depends on the log, so they end the row."""
+
+import numpy as np
+
+from ...graph import Schema
+from ..compiled import inlined
+from ..tallies import IN, OUT, Stream, Tallies
+
+# The blocks of event columns, and their number. Each has a column for every event feature, then for every kind.
+PAIR_LAST, REVERSE_LAST, SOURCE_LAST, TARGET_MEAN, EVENT_BLOCKS = range(5)
+# The columns of each node feature, and their number.
+OF_SOURCE, OF_TARGET, PRODUCT, NODE_COLUMNS = range(4)
+
+
+def attribute_widths(schema: Schema) -> dict[str, int]:
+    """By signal."""
+    return {
+        "Event kinds and features": EVENT_BLOCKS * (schema.event_scaler.width + len(schema.kinds)),
+        "Node features": NODE_COLUMNS * schema.node_scaler.width,
+    }
+
+
+@inlined
+def write_attributes(
+    row: np.ndarray,
+    tallies: Tallies,
+    stream: Stream,
+    pair: np.record,
+    reverse: np.record,
+    source: int,
+    target: int,
+) -> None:
+    """`row` begins at the first of these columns."""
+    out, features = tallies.roles[source, OUT], stream.features.shape[1]
+    width = features + stream.kinds
+    for block, event, events in (
+        (PAIR_LAST, pair.event, pair.events),
+        (REVERSE_LAST, reverse.event, reverse.events),
+        (SOURCE_LAST, out.event, out.events),
+    ):
+        for column in range(features):
+            row[block * width + column] = stream.features[event, column] if events else 0.0
+        for kind in range(stream.kinds):
+            row[block * width + features + kind] = events > 0 and stream.kind[event] == kind + 1
+    for column in range(width):
+        mean = tallies.received[target, column] / (tallies.roles[target, IN].events + 2)
+        row[TARGET_MEAN * width + column] = mean
+    for column in range(stream.node_features.shape[1]):
+        of_source, of_target = stream.node_features[source, column], stream.node_features[target, column]
+        first = EVENT_BLOCKS * width + NODE_COLUMNS * column
+        row[first + OF_SOURCE], row[first + OF_TARGET] = of_source, of_target
+        row[first + PRODUCT] = of_source * of_target
