@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import quote
 
 from filelock import FileLock
 
@@ -14,6 +15,9 @@ class LocalDatabase:
         self._version = version(library)
         self._marker = folder / "version"  # of the library that last opened the database
         self._unfinished = folder / "unfinished"
+
+    def url(self, dialect: str) -> str:
+        return f"{dialect}:///{quote(str(self.path))}"  # SQLAlchemy decodes the path from 2.1 on
 
     def is_current(self) -> bool:
         return self.path.exists() and self._marker.exists() and self._marker.read_text() == self._version

@@ -1,6 +1,8 @@
 """Versions in MLflow's model registry. The aliases follow the published release, never the other way."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,14 @@ from mlflow.exceptions import MlflowException
 
 from ..pipelines.errors import InputError
 from .releases import Release
-from .tracking import OWNER, Tracker, download, tracking_place
+from .tracking import OWNER, Tracker, all_pages, download, tracking_place
 
 CHAMPION, CHALLENGER, WINNER = "champion", "challenger", "winner"
 ARTIFACT = "tidegraph.artifact"
+# In runs:/ID/model and in .../ID/artifacts/model: the run, and the artifact at its top.
+RUN_ARTIFACT = re.compile(r"(?:^runs:/+|.*/(?=\w+/artifacts\b))(\w+)(?:/artifacts\b)?/*([^/]*)")
+
+Copies = dict[tuple[str, str], ModelVersion]  # by run and artifact, which is "" for all of a run's
 
 
 class Registry:
@@ -26,7 +32,11 @@ class Registry:
             self.client.create_registered_model(self.name)
 
     def register(self, run_id: str, package: Path, tags: Mapping[str, Any], artifact: str = "model") -> int:
+        """A run's artifact gets one version, however often this is tried."""
         self.client.log_artifacts(run_id, str(package), artifact)
+        for number, version in sorted(self.versions().items()):
+            if (version.run_id, version.tags[ARTIFACT]) == (run_id, artifact):
+                return number
         source = f"{self.client.get_run(run_id).info.artifact_uri}/{artifact}"
         tags = {name: str(value) for name, value in tags.items()} | {
             OWNER: self.tracker.owner,
@@ -36,8 +46,21 @@ class Registry:
 
     def versions(self) -> dict[int, ModelVersion]:
         """Only those that this workspace registered."""
-        found = self.client.search_model_versions(f"name = '{self.name}'")
+        found = all_pages(partial(self.client.search_model_versions, f"name = '{self.name}'"))
         return {int(each.version): each for each in found if each.tags.get(OWNER) == self.tracker.owner}
+
+    def copies(self, run_ids: Collection[str], apart_from: Collection[int]) -> Copies:
+        """Versions of any model that point to these runs' files, apart from these numbers of our own model."""
+        copies: Copies = {}
+        for version in all_pages(self.client.search_model_versions) if run_ids else []:
+            if version.name == self.name and int(version.version) in apart_from:
+                continue
+            location = version.source or ""
+            if location.startswith("models:") and (not version.run_id or version.run_id in run_ids):
+                location = self.client.get_model_version_download_uri(version.name, version.version)
+            if (found := RUN_ARTIFACT.match(location)) and found[1] in run_ids:
+                copies[found[1], found[2]] = version
+        return copies
 
     def version(self, number: int) -> ModelVersion:
         versions = self.versions()

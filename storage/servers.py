@@ -117,7 +117,7 @@ class PrefectServer(Server):
                 "SERVER_UI_API_URL": "/api",
                 "SERVER_UI_STATIC_DIRECTORY": folder / "ui",
                 "SERVER_CORS_ALLOWED_ORIGINS": self.url,
-                "SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{self._database.path}",
+                "SERVER_DATABASE_CONNECTION_URL": self._database.url("sqlite+aiosqlite"),
                 "SERVER_DATABASE_MIGRATE_ON_START": not self._database.is_current(),
                 "SERVER_DATABASE_TIMEOUT": 120,
                 "SERVER_REGISTER_BLOCKS_ON_START": purpose != "run",

@@ -5,19 +5,21 @@ import sqlite3
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from typing import Any, TypeVar
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run
+from mlflow.entities import Metric, Param, Run, ViewType
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.entities import PagedList
+from mlflow.utils.uri import is_databricks_uri
 
 from ..pipelines.errors import InputError
 from ..pipelines.ingest import redact
+from .artifacts import RunArtifacts, require_driver
 from .databases import LocalDatabase
 from .errors import OperationError
 from .workspace import Workspace
@@ -25,36 +27,55 @@ from .workspace import Workspace
 DEFAULT_NAME = "tidegraph"
 EMBEDDED = "embedded"
 OWNER, KEPT = "tidegraph.workspace", "tidegraph.has_artifacts"
+T = TypeVar("T")
 
 
 def team_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
+def registry_uri() -> str | None:
+    """Only where the registry is not the tracking server's own."""
+    uri = os.environ.get("MLFLOW_REGISTRY_URI")
+    return uri if uri and uri != team_uri() else None
+
+
 def tracking_place() -> str:
-    """Names the registry in use, without credentials."""
-    return redact(team_uri() or EMBEDDED)
+    """Names the tracking server and the registry in use, without credentials."""
+    place = redact(team_uri() or EMBEDDED)
+    return f"{place} with the registry {redact(registry)}" if (registry := registry_uri()) else place
 
 
 def connect(workspace: Workspace) -> MlflowClient:
-    """Fails at once if the server does not answer."""
-    uri = team_uri()
-    if uri is None:
-        return _embedded_client(workspace.require())
-    try:
-        client = MlflowClient(uri, uri)
-        client.search_experiments(max_results=1)
-    except MlflowException as error:
-        raise OperationError(
-            f"Cannot use the MLflow server at {redact(uri)}. Start it, or unset MLFLOW_TRACKING_URI to track "
-            f"in the workspace. ({redact(error.message)})"
-        ) from None
+    """Fails at once if a server does not answer."""
+    if uri := team_uri():
+        with _reaching(uri, "MLFLOW_TRACKING_URI", "track in the workspace"):
+            MlflowClient(uri, uri).search_experiments(max_results=1)
+    else:
+        uri = _open_embedded(workspace.require())
+    client = MlflowClient(uri, registry_uri() or uri)
+    if registry := registry_uri():
+        with _reaching(registry, "MLFLOW_REGISTRY_URI", "register models where the runs are"):
+            client.search_registered_models(max_results=1)
     return client
+
+
+def experiment_name(tracking_uri: str, name: str) -> str:
+    """On Databricks, an experiment is a path in the workspace."""
+    return f"/Shared/{name}" if is_databricks_uri(tracking_uri) else name
+
+
+def all_pages(search: Callable[..., PagedList[T]]) -> list[T]:
+    found = list(page := search())
+    while page.token:
+        found += (page := search(page_token=page.token))
+    return found
 
 
 def download(client: MlflowClient, run_id: str, path: str, folder: Path) -> Path | None:
     """A folder of a run's artifacts, or None if the run has no such folder."""
     try:
+        require_driver(client.get_run(run_id).info.artifact_uri)
         listed = client.list_artifacts(run_id, path)
     except MlflowException as error:
         if error.get_http_status_code() >= 500:
@@ -74,6 +95,7 @@ class Tracker:
         self.name = name or manifest.get("name") or self._free_name()
         workspace.establish(name=self.name)
         self.experiment = self._experiment(None if team_uri() else workspace.mlflow / "artifacts")
+        require_driver(self.client.get_experiment(self.experiment).artifact_location)
 
     @contextmanager
     def run(self, name: str, parent: str | None = None) -> Iterator[str]:
@@ -91,7 +113,17 @@ class Tracker:
 
     def runs(self, condition: str) -> list[Run]:
         """Newest first."""
-        return self.client.search_runs([self.experiment], f"tags.`{OWNER}` = '{self.owner}' AND {condition}")
+        return self._search(condition, ViewType.ACTIVE_ONLY)
+
+    def kept_runs(self) -> list[Run]:
+        """Those that still have artifacts, newest first, also if they were deleted in MLflow's UI."""
+        marked = self._search(f"tags.`{KEPT}` = 'yes'", ViewType.ALL)
+        return [run for run in marked if _is_active(run) or RunArtifacts(self.client, run).names()]
+
+    def mark_cleared(self, run: Run) -> None:
+        """Its artifacts are gone. A deleted run takes no tag, so `kept_runs` looks at the files of those."""
+        if _is_active(run):
+            self.client.set_tag(run.info.run_id, KEPT, "no")
 
     def log_settings(self, run_id: str, settings: Mapping[str, Any]) -> None:
         params = [Param(name, redact(str(value))[:5000]) for name, value in settings.items()]
@@ -108,38 +140,52 @@ class Tracker:
         ]
         self.client.log_batch(run_id, metrics=metrics)
 
-    def delete_artifacts(self, run: Run) -> None:
-        """The run's settings and metrics stay."""
-        repository = get_artifact_repository(run.info.artifact_uri, tracking_uri=self.client.tracking_uri)
-        for artifact in repository.list_artifacts():
-            repository.delete_artifacts(artifact.path)
-        self.client.set_tag(run.info.run_id, KEPT, "no")
+    def _search(self, condition: str, view: int) -> list[Run]:
+        mine = f"tags.`{OWNER}` = '{self.owner}' AND {condition}"
+        return all_pages(partial(self.client.search_runs, [self.experiment], mine, view))
 
     def _free_name(self) -> str:
         """Two workspaces on one server must not move each other's champion."""
-        taken = self.client.get_experiment_by_name(DEFAULT_NAME)
+        taken = self.client.get_experiment_by_name(experiment_name(self.client.tracking_uri, DEFAULT_NAME))
         mine = taken is None or taken.tags.get(OWNER) == self.owner
         return DEFAULT_NAME if mine else f"{DEFAULT_NAME}-{self.owner[:8]}"
 
     def _experiment(self, artifacts: Path | None) -> str:
-        if found := self.client.get_experiment_by_name(self.name):
+        name = experiment_name(self.client.tracking_uri, self.name)
+        if found := self.client.get_experiment_by_name(name):
             if found.lifecycle_stage != "active":
                 self.client.restore_experiment(found.experiment_id)
             return found.experiment_id
         location = artifacts.as_uri() if artifacts else None
-        return self.client.create_experiment(self.name, location, {OWNER: self.owner})
+        return self.client.create_experiment(name, location, {OWNER: self.owner})
 
 
-def _embedded_client(workspace: Workspace) -> MlflowClient:
+def _is_active(run: Run) -> bool:
+    return run.info.lifecycle_stage == "active"
+
+
+@contextmanager
+def _reaching(uri: str, variable: str, otherwise: str) -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        raise OperationError(
+            f"Cannot use the MLflow server at {redact(uri)}. Start it, or unset {variable} to {otherwise}. "
+            f"({redact(error.message)})"
+        ) from None
+
+
+def _open_embedded(workspace: Workspace) -> str:
+    """The URI of the workspace's own database, made or upgraded as needed."""
     database = LocalDatabase(workspace.mlflow, "mlflow")
-    uri = f"sqlite:///{quote(str(database.path))}"
+    uri = database.url("sqlite")
     with database.opening():
         if database.path.exists() and not database.is_current():
             subprocess.run([sys.executable, "-P", "-m", "mlflow", "db", "upgrade", uri], check=True)
-        client = MlflowClient(uri, uri)
+        MlflowClient(uri, uri)  # creates the tables
         database.mark_current()
         _follow_move(database.path, (workspace.mlflow / "artifacts").as_uri())
-    return client
+    return uri
 
 
 def _follow_move(database: Path, artifacts: str) -> None:

@@ -11,7 +11,7 @@ from ..pipelines.recommending.reuse import CONDITIONS
 from ..storage.pyfunc import Package
 from ..storage.releases import Entry, Release, current_release, drop_old_releases
 from ..storage.reports import write_cluster_report
-from ..storage.retention import discard, prune
+from ..storage.retention import discard_versions, prune
 from ..storage.tracking import tracking_place
 from ..storage.workspace import Workspace
 from .job import Job
@@ -92,7 +92,7 @@ def forget(
             and _holds_once(folder, node, side)
         }
         if delete_versions:
-            discard(workspace, registry, [registry.client.get_run(run_id) for run_id in set(older.values())])
+            discard_versions(workspace, registry, older)
             prune(workspace, registry, current_release(workspace), keep=None)  # failed runs hold clusters too
         return Forgotten(node, side, erased.events, erased.rejected, champion, list(older), delete_versions)
 

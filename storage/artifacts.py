@@ -1,0 +1,63 @@
+"""The files of one MLflow run, wherever the experiment stores them."""
+
+import shutil
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
+
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
+
+from ..pipelines.ingest import redact
+from .errors import OperationError
+
+PROBE = "deletion-probe"
+# The module, and its package, that MLflow imports for a store that no server proxies.
+DRIVERS = {
+    "s3": ("boto3", "boto3"),
+    "gs": ("google.cloud.storage", "google-cloud-storage"),
+    "wasbs": ("azure.storage.blob", "azure-storage-blob"),
+    "abfss": ("azure.storage.filedatalake", "azure-storage-file-datalake"),
+}
+
+
+def require_driver(location: str) -> None:
+    if driver := DRIVERS.get(urlsplit(location).scheme):
+        module, package = driver
+        try:
+            import_module(module)
+        except ImportError:
+            raise OperationError(
+                f"MLflow keeps the artifacts at {redact(location)}, which needs the package {package}. "
+                f"Run `pip install {package}`."
+            ) from None
+
+
+class RunArtifacts:
+    def __init__(self, client: MlflowClient, run: Run) -> None:
+        self._repository = get_artifact_repository(run.info.artifact_uri, tracking_uri=client.tracking_uri)
+
+    def names(self) -> set[str]:
+        """Of the files and folders at the top."""
+        return {artifact.path for artifact in self._repository.list_artifacts()}
+
+    def delete(self, name: str) -> None:
+        if not isinstance(self._repository, LocalArtifactRepository):
+            self._repository.delete_artifacts(name)
+        # MLflow's own deletion decodes a local path twice, so with a % in it that names another folder.
+        elif (path := Path(self._repository.artifact_dir, name)).is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+        if name in self.names():  # MLflow does not pass on S3's refusal
+            raise PermissionError("the artifact store refused")
+
+    def require_deletable(self) -> None:
+        """Try it on an empty file. Some stores, and some accounts, can write but not delete."""
+        with TemporaryDirectory() as folder:
+            (probe := Path(folder, PROBE)).touch()
+            self._repository.log_artifact(str(probe))
+        self.delete(PROBE)
