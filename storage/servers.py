@@ -6,8 +6,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -19,6 +19,7 @@ from .errors import OperationError
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 300
+NO_PROXY = "no_proxy"  # where it is set, libraries pass over the upper-case one
 
 
 def listen(port: int = 0, host: str = LOOPBACK) -> socket.socket:
@@ -32,6 +33,21 @@ def listen(port: int = 0, host: str = LOOPBACK) -> socket.socket:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+@contextmanager
+def bypassing_proxy(address: str) -> Iterator[None]:
+    """This process, and those it starts, reach `address` directly."""
+    was_set = NO_PROXY in os.environ
+    before = os.environ.get(NO_PROXY, os.environ.get(NO_PROXY.upper(), ""))
+    if before != "*":  # which means "every host" only when it stands alone
+        os.environ[NO_PROXY] = f"{before},{address}".lstrip(",")
+    try:
+        yield
+    finally:  # another server's entry may have come or gone meanwhile
+        rest = ",".join(each for each in os.environ.pop(NO_PROXY, before).split(",") if each != address)
+        if was_set or rest != before:
+            os.environ[NO_PROXY] = rest
 
 
 class Child:
@@ -80,7 +96,21 @@ class Child:
 
 
 class Server(Child):
+    """A child that listens on loopback. For as long as it lives, calls to it go past any proxy."""
+
     port: int
+
+    def __init__(
+        self, command: Sequence[str], settings: Mapping[str, str] | None = None, sockets: Sequence[int] = ()
+    ) -> None:
+        with ExitStack() as stack:
+            stack.enter_context(bypassing_proxy(f"{LOOPBACK}:{self.port}"))
+            super().__init__(command, settings, sockets)
+            self._bypass = stack.pop_all()
+
+    def __exit__(self, *_: object) -> None:
+        with self._bypass:
+            super().__exit__()
 
     @property
     def url(self) -> str:

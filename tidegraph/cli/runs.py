@@ -106,9 +106,12 @@ def schedule(
     """Run on a schedule, until stopped."""
     from ..flows.schedule import serve_on, timetable
 
-    serve_on(
-        timetable(cron, every, zone), request.logs(logs), str(request.workspace.path), request.settings, port
-    )
+    parameters = {
+        "logs": request.logs(logs),
+        "workspace": request.workspace.path,
+        "settings": request.settings,
+    }
+    serve_on(timetable(cron, every, zone), parameters, port)
 
 
 @with_request()
