@@ -22,5 +22,7 @@ deployments:
       # Prefect stores these. For a URL with credentials, write env:NAME and set NAME on the workers.
       logs: [/data/exports]
       workspace: /data/tidegraph-workspace
+      # Read afresh in each run. `settings` beat it.
+      config: /data/tidegraph.toml
       settings:
         max_silence: 2d

@@ -1,12 +1,11 @@
 """A flow that holds its workspace's lock and, when no Prefect server is configured, brings its own."""
 
 import inspect
+import os
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
-from uuid import UUID
 
 from prefect import Flow, get_client
 from prefect.context import FlowRunContext
@@ -16,41 +15,38 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from ..pipelines.ingest import redact
+from ..storage.attempts import recorded_attempt
 from ..storage.errors import OperationError
 from ..storage.servers import PrefectServer
-from ..storage.workspace import Workspace
-from ..tasks.job import Job, Logs, listed
+from ..storage.workspace import DEFAULT_WORKSPACE, Workspace
+from ..tasks.config import read_config
+from ..tasks.step import last_task_run
 
 RECORDING_SECONDS = 15.0
-_open_job: ContextVar[Job | None] = ContextVar("open_job", default=None)
+FlowFunction = Callable[..., dict[str, Any]]
 
 
 @contextmanager
-def job_for(logs: Logs, workspace: Any, settings: Mapping[str, Any] | None) -> Iterator[Job]:
-    if job := _open_job.get():
-        yield job
-        return
-    job = Job(Workspace(workspace), logs, settings)
-    with job.working():
-        token = _open_job.set(job)
-        try:
-            yield job
-        finally:
-            _open_job.reset(token)
+def working_in(workspace: str | None, config: str | None, is_attempt: bool) -> Iterator[Workspace]:
+    """Hold the lock of the workspace named, or else of the config file's. `status` shows how an attempt ended."""
+    configured = read_config(config).get("workspace") if config and not workspace else None
+    place = Workspace(workspace or configured or DEFAULT_WORKSPACE)
+    with place.writing(), ExitStack() as stack:
+        if not place.exists():
+            place.establish()
+        if is_attempt:
+            stack.enter_context(recorded_attempt(place))
+        yield place
 
 
 class WorkspaceFlow(Flow[..., dict[str, Any]]):
-    """Its function takes `logs`, `workspace` and `settings`; a caller may also give settings as keywords.
+    """Its function takes `logs`, `workspace`, `settings` and `config`; a caller may also give settings as keywords."""
 
-    An embedded server keeps its records in the workspace, which bad input must leave as it was. So `rehearsal`
-    does the steps that can refuse the input while that server is still loading.
-    """
-
-    def __init__(self, function: Callable[..., dict[str, Any]], rehearsal: Callable[..., None]) -> None:
-        # Job checks the parameters itself, with messages that name the fix and hold no credentials.
+    def __init__(self, function: FlowFunction, is_attempt: bool) -> None:
+        # The steps check the parameters, with messages that name the fix and hold no credentials.
         name = f"tidegraph-{function.__name__}"
         super().__init__(function, name=name, validate_parameters=False, persist_result=False)
-        self.rehearsal = rehearsal
+        self.is_attempt = is_attempt
 
     def __call__(
         self, *arguments: Any, return_state: bool = False, wait_for: Any = None, **keywords: Any
@@ -60,38 +56,48 @@ class WorkspaceFlow(Flow[..., dict[str, Any]]):
         bound = signature.bind(*arguments, **keywords)
         bound.apply_defaults()
         given = bound.arguments
-        shared: dict[str, Any] = {
-            "logs": listed(given.pop("logs")),
-            "workspace": str(given.pop("workspace")),
-            "settings": {**(given.pop("settings") or {}), **settings},
+        logs = [given["logs"]] if isinstance(given["logs"], str | os.PathLike) else given["logs"] or []
+        given |= {name: given[name] and os.fspath(given[name]) for name in ("workspace", "config")}
+        given |= {
+            "logs": [os.fspath(log) for log in logs],
+            "settings": {**(given["settings"] or {}), **settings},
         }
-        call = {**shared, **given, "return_state": return_state, "wait_for": wait_for}
-        if FlowRunContext.get():
-            return super().__call__(**call)
-        if PREFECT_API_URL.value():
-            require_prefect()
-            return super().__call__(**call)
-        with job_for(**shared) as job, PrefectServer(job.workspace.prefect, "run") as server:
-            self.rehearsal(job, **given)
-            job.workspace.establish()
-            server.start()
-            with suppress(OperationError):  # the flow tries again, and records the failure
-                _ = job.registry  # MLflow opens while Prefect does
-            server.wait()
-            with temporary_settings({PREFECT_API_URL: server.api_url}):
-                try:
-                    return super().__call__(**call)
-                finally:
-                    wait_for_records(job.last_task)
+        with working_in(given["workspace"], given["config"], self.is_attempt) as place, _prefect_for(place):
+            return super().__call__(**given, return_state=return_state, wait_for=wait_for)
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         return map_text(redact, super().serialize_parameters(parameters))
 
 
-def workspace_flow(
-    rehearsal: Callable[..., None],
-) -> Callable[[Callable[..., dict[str, Any]]], WorkspaceFlow]:
-    return lambda function: WorkspaceFlow(function, rehearsal)
+def workspace_flow(is_attempt: bool) -> Callable[[FlowFunction], WorkspaceFlow]:
+    return lambda function: WorkspaceFlow(function, is_attempt)
+
+
+@contextmanager
+def _prefect_for(workspace: Workspace) -> Iterator[None]:
+    if FlowRunContext.get() or PREFECT_API_URL.value():
+        if not FlowRunContext.get():
+            require_prefect()
+        yield
+        return
+    with PrefectServer(workspace.prefect, "run") as server:
+        server.start()
+        _load_meanwhile(workspace)
+        server.wait()
+        with temporary_settings({PREFECT_API_URL: server.api_url}):
+            try:
+                yield
+            finally:
+                wait_for_records()
+
+
+def _load_meanwhile(workspace: Workspace) -> None:
+    """Most of the server's start is imports and a database to open, and so is most of the steps'."""
+    from ..storage.tracking import connect, team_uri
+    from ..tasks import release  # noqa: F401
+
+    if not team_uri():
+        connect(workspace)
 
 
 def map_text(change: Callable[[str], str], value: Any) -> Any:
@@ -113,11 +119,11 @@ def require_prefect() -> None:
             )
 
 
-def wait_for_records(last_task: UUID | None = None) -> None:
+def wait_for_records() -> None:
     """Logs and task records are sent, and then stored, in the background. A server that stops now would lose them."""
     APILogWorker.drain_all()
     EventsWorker.drain_all()
-    deadline = time.monotonic() + RECORDING_SECONDS
+    deadline, last_task = time.monotonic() + RECORDING_SECONDS, last_task_run.pop() if last_task_run else None
     with get_client(sync_client=True) as client:
         while last_task and time.monotonic() < deadline:
             with suppress(ObjectNotFound):

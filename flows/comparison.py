@@ -2,44 +2,37 @@
 
 from typing import Any
 
-from ..storage.workspace import DEFAULT_WORKSPACE
-from ..tasks import data
-from ..tasks.job import Job
-from ..tasks.step import rehearse
-from .base import job_for, workspace_flow
-
-Grid = dict[str, list[Any]]
+from .base import working_in, workspace_flow
 
 
-def _rehearse(job: Job, models: list[str] | None, grid: Grid | None, by: str | None) -> None:
-    from ..tasks.trials import plan_trials
-
-    plan_trials(job, models, grid, by)
-    for step in (data.ingest, data.validate, data.prepare):
-        rehearse(job, step)
-
-
-@workspace_flow(_rehearse)
+@workspace_flow(is_attempt=False)
 def compare(
     logs: list[str] | None = None,
-    workspace: str = DEFAULT_WORKSPACE,
+    workspace: str | None = None,
     settings: dict[str, Any] | None = None,
     models: list[str] | None = None,
-    grid: Grid | None = None,
+    grid: dict[str, list[Any]] | None = None,
     by: str | None = None,
+    config: str | None = None,
 ) -> dict[str, Any]:
-    """Train each of `models` with each combination in `grid`, and register the best on validation."""
-    from ..tasks import trials
+    """Backtest each of `models` with each combination in `grid`, and register the best on validation."""
+    from ..tasks import data, feed, tracking, trials
+    from ..tasks.setup import check_workspace, resources
 
-    with job_for(logs, workspace, settings) as job:
-        planned = trials.plan_trials(job, models, grid, by)
-        data.ingest(job)
-        data.validate(job)
-        data.prepare(job)
-        stored = data.store_events(job)
-        data.open_tracking(job)
-        with job.tracker.run("compare") as run_id, trials.started(job, planned) as endings:
-            entries = [trials.attempt(job, run_id, *pair) for pair in zip(planned, endings, strict=True)]
-            result = trials.register_best(job, run_id, planned, entries)
-        data.tidy(job)
+    with working_in(workspace, config, is_attempt=False) as place:
+        check_workspace(place)
+        setup, planned = trials.plan_trials(place, logs or [], settings or {}, config, models, grid or {}, by)
+        with resources(place, setup.settings.machine):
+            staged = data.validate(setup, data.ingest(setup))
+            prepared = data.prepare(setup, staged)
+            trials.write_split(setup, prepared, planned)
+            stored = data.store_events(setup, staged)
+            feed.check_feed(setup, prepared)
+            tracking.open_tracking(setup)
+            with tracking.run(setup, "compare") as run_id, trials.started(setup, planned) as endings:
+                entries = [
+                    trials.run_trial(place, run_id, *pair) for pair in zip(planned, endings, strict=True)
+                ]
+                result = trials.register_best(place, run_id, planned, entries)
+        tracking.tidy(setup)
         return stored.counts() | result

@@ -1,53 +1,76 @@
 """From raw logs to a published champion."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..storage.events import IngestResult
-from ..storage.workspace import DEFAULT_WORKSPACE
-from ..tasks import data
-from ..tasks.job import Job
-from ..tasks.outcome import outcome
-from ..tasks.step import rehearse, say
-from .base import job_for, workspace_flow
+from .base import working_in, workspace_flow
+
+if TYPE_CHECKING:
+    from ..storage.events import IngestResult
+    from ..tasks.night import Night
 
 
-def _rehearse(job: Job) -> None:
-    rehearse(job, data.ingest)
-    rehearse(job, data.validate)
-    if rehearse(job, data.is_news):
-        rehearse(job, data.prepare)
-
-
-@workspace_flow(_rehearse)
+@workspace_flow(is_attempt=True)
 def run(
-    logs: list[str] | None = None, workspace: str = DEFAULT_WORKSPACE, settings: dict[str, Any] | None = None
+    logs: list[str] | None = None,
+    workspace: str | None = None,
+    settings: dict[str, Any] | None = None,
+    config: str | None = None,
+    accept: bool = False,
 ) -> dict[str, Any]:
-    """Ingest, validate, train, evaluate, cluster, register, report and publish."""
-    with job_for(logs, workspace, settings) as job:
-        data.ingest(job)
-        data.validate(job)
-        if news := data.is_news(job):
-            data.prepare(job)
-        stored = data.store_events(job)
-        data.open_tracking(job)
-        if news:
-            _retrain(job, stored)
-        else:
-            say("The events and settings are those of the last run, so there is nothing to train.")
-        data.tidy(job)
-        data.check_feed(job)
-        return outcome(job.workspace, stored, news)
+    """Store the new events, check them, train if that is due, and publish."""
+    # The steps load torch, which an embedded server's start leaves time for.
+    from ..tasks import data, feed, planning, tracking
+    from ..tasks.night import Night
+    from ..tasks.outcome import outcome
+    from ..tasks.setup import check_workspace, configure, remembering, resources
+    from ..tasks.step import say
+
+    with working_in(workspace, config, is_attempt=True) as place:
+        check_workspace(place)
+        setup = configure(place, logs or [], settings or {}, config)
+        with resources(place, setup.settings.machine):
+            staged = data.validate(setup, data.ingest(setup))
+            if has_work := planning.has_work(setup, staged):
+                prepared = data.prepare(setup, staged)
+                plan = data.plan(setup, prepared, staged)
+            stored = data.store_events(setup, staged)
+            with remembering(setup):
+                if has_work:
+                    feed.check_feed(setup, prepared, accept)
+                tracking.open_tracking(setup)
+                if has_work:
+                    with tracking.run(setup, f"{plan.action}-{plan.settings.run.model}") as run_id:
+                        _publish(Night(setup, prepared, plan, run_id), stored)
+                else:
+                    place.store.accept()
+                    say("The events and settings are those of the last run, so there is nothing to train.")
+        tracking.tidy(setup)
+        feed.check_silence(setup)
+        return outcome(place, stored, has_work, setup.changes)
 
 
-def _retrain(job: Job, stored: IngestResult) -> None:
-    from ..tasks import gate, models, release
+def _publish(night: "Night", stored: "IngestResult") -> None:
+    from ..tasks import release, scoring, training, watching
+    from ..tasks.release import Choice
 
-    with job.tracker.run(job.plan.run.model) as run_id:
-        models.train(job, run_id)
-        scores = models.evaluate(job, run_id)
-        scores |= models.cluster(job, run_id)
-        scores |= models.monitor(job, run_id, scores.get("clusters", {}).get("churn"))
-        verdict = gate.gate(job)
-        entry = release.register(job, run_id, verdict, stored, scores)
-        release.report(job, verdict, entry)
-        release.publish(job, verdict, entry)
+    wanted, action = night.plan.settings, night.plan.action
+    if action == "refresh":
+        choice, served = Choice(wanted, scoring.judge_champion(night)), training.refresh(night)
+    elif action == "retrain":
+        choice, served = (
+            Choice(wanted, scoring.judge_champion(night)),
+            training.fit_on_all_events(night, None),
+        )
+    else:
+        winner = candidate = training.backtest(night, wanted)
+        comparison = None
+        if action == "gate":
+            champion = training.backtest(night, night.setup.with_champions_recipe(wanted))
+            comparison = training.gate(night, candidate, champion)
+            winner = candidate if comparison.outcome == "passed" else champion
+        choice = Choice(winner.settings, winner.scores, candidate, comparison)
+        served = training.fit_on_all_events(night, winner)
+    clusters = watching.cluster(night, served)
+    entry = release.register(night, choice, served, clusters, watching.monitor(night, clusters), stored)
+    release.report(night, choice, served, entry)
+    release.publish(night, choice, entry)

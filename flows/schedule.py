@@ -20,11 +20,10 @@ from ..pipelines.errors import SettingsError
 from ..pipelines.ingest import redact
 from ..storage.servers import PrefectServer
 from ..storage.workspace import Workspace
-from ..tasks import data
-from ..tasks.settings import FROM_ENVIRONMENT
-from ..tasks.step import rehearse, say
+from ..tasks.config import FROM_ENVIRONMENT
+from ..tasks.step import say
 from .backlog import Backlog
-from .base import job_for, map_text, require_prefect
+from .base import map_text, require_prefect, working_in
 from .nightly import run
 from .rhythm import Rhythm
 
@@ -86,11 +85,12 @@ def serve_on(when: Schedule, parameters: dict[str, Any], port: int = 0) -> None:
 
 def _check_and_establish(parameters: dict[str, Any]) -> None:
     """A mistake in the logs or settings shows now, and makes no workspace."""
-    with job_for(**parameters) as job:
-        _ = job.settings
-        rehearse(job, data.ingest)
-        rehearse(job, data.validate)
-        job.workspace.establish()
+    from ..tasks import data
+    from ..tasks.setup import configure
+
+    with working_in(parameters["workspace"], None, is_attempt=False) as place:
+        setup = configure.fn(place, parameters["logs"], parameters["settings"], parameters["config"])
+        data.validate.fn(setup, data.ingest.fn(setup))
 
 
 async def _serve(runner: Runner, backlog: Backlog) -> None:

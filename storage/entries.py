@@ -2,9 +2,45 @@
 
 import math
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, Field
+
+
+def _finite(metrics: dict[str, float]) -> dict[str, float]:
+    """JSON has no NaN, so one undefined metric would make the whole release unreadable."""
+    return {name: value for name, value in metrics.items() if math.isfinite(value)}
+
+
+MetricsByScorer = dict[str, Annotated[dict[str, float], AfterValidator(_finite)]]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Scored(BaseModel):
+    """Scores, and which weights earned them on which events. Times are as the log writes them."""
+
+    weights: Literal["backtest", "champion"]
+    version: int | None = None  # that trained the champion's weights
+    trained_until: str | float | None = None
+    first: str | float | None = None
+    last: str | float
+    run_id: str
+    at: datetime = Field(default_factory=now)
+    scores: MetricsByScorer
+
+    def __str__(self) -> str:
+        whose = (
+            "a backtest's weights" if self.weights == "backtest" else f"the weights of version {self.version}"
+        )
+        until, first, last = (
+            str(time)[:16].replace("T", " ") for time in (self.trained_until, self.first, self.last)
+        )
+        if self.first is None:
+            return f"{whose}, on events up to {last} that they never saw"
+        return f"{whose}, which learned up to {until}, on the events from {first} to {last}"
 
 
 class Entry(BaseModel):
@@ -13,10 +49,11 @@ class Entry(BaseModel):
     run_id: str
     version: int
     as_of: int  # ticks
-    published_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    action: Literal["run", "promote", "forget"]
+    published_at: datetime = Field(default_factory=now)
+    action: Literal["run", "promote", "forget", "repair"]
     model: str
-    promoted: bool
+    trained: bool = False
+    promoted: bool = False
     champion: int
     champion_model: str
     weights_of: int
@@ -25,13 +62,11 @@ class Entry(BaseModel):
     events: int
     nodes: int
     added: int = 0
-    scores: dict[str, dict[str, float]] = {}  # by scorer, then by metric
+    scores: MetricsByScorer = {}  # only those that this run measured
 
-    @field_validator("scores")
-    @classmethod
-    def _finite(cls, scores: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
-        """JSON has no NaN, so one undefined metric would make the whole release unreadable."""
-        return {
-            scorer: {name: value for name, value in own.items() if math.isfinite(value)}
-            for scorer, own in scores.items()
-        }
+    def following(self, **facts: Any) -> "Entry":
+        """Of a publication that neither trains nor takes in events."""
+        blank = {"trained": False, "promoted": False, "added": 0, "scores": {}, "published_at": now()}
+        return self.model_copy(
+            update=blank | {"version": self.champion, "model": self.champion_model} | facts
+        )

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 from warnings import catch_warnings
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..pipelines.clustering import Clustering
 from ..pipelines.errors import InputError, TidegraphError
-from ..pipelines.graph.vocabulary import SOURCE, TARGET, UNKNOWN
+from ..pipelines.graph.history import read_nodes
+from ..pipelines.graph.vocabulary import SOURCE, TARGET
 from ..pipelines.ids import as_ids
 from ..pipelines.recommending import Recommender, load
 from ..pipelines.settings import refuse_unknown
@@ -24,7 +26,7 @@ from ..pipelines.training.settings import ModelSettings
 if TYPE_CHECKING:
     import pandas as pd
 
-CONTENT, RECOMMENDER, CLUSTERING = "content", "recommender", "clustering"
+CONTENT, RECOMMENDER, CLUSTERING, SCORES = "content", "recommender", "clustering", "scores"
 TASKS = ("recommend", "score", "embed", "cluster")
 INPUTS = ("source", "target", "node")
 # Empty text stands for the default, since MLflow's parameters cannot be null.
@@ -37,10 +39,11 @@ class Package:
     def __init__(self, folder: Path, device: str = "auto") -> None:
         self.folder, self.device = folder, device
         self.content = folder / "data" / CONTENT
+        self.saved_model, self.scores = self.content / RECOMMENDER, self.content / SCORES
 
     @cached_property
     def recommender(self) -> Recommender:
-        return load(self.content / RECOMMENDER, self.device)
+        return load(self.saved_model, self.device)
 
     @cached_property
     def clustering(self) -> Clustering | None:
@@ -53,9 +56,13 @@ class Package:
         return self
 
     def holds(self, node: str, side: str) -> bool:
-        """`node` is the id as it is stored."""
-        nodes = self.recommender.model.history.nodes
-        return nodes.encode([node], TARGET if side == "target" else SOURCE)[0] != UNKNOWN
+        """`node` is the id as it is stored. A package too damaged to tell may hold it."""
+        try:
+            nodes = read_nodes(self.saved_model)
+        except (OSError, ValueError):
+            return True
+        wanted = TARGET if side == "target" else SOURCE
+        return len(nodes.filter((pc.field("id") == node) & (pc.field("side") == wanted))) > 0
 
     def predict(self, model_input: "pd.DataFrame", params: Mapping[str, Any] | None = None) -> "pd.DataFrame":
         from mlflow.exceptions import MlflowException
@@ -114,7 +121,10 @@ def check_device(device: Any) -> None:
     choose_device(ModelSettings.parse({"device": device}).device)
 
 
-def save_package(folder: Path, recommender: Recommender, clustering: Clustering | None) -> None:
+def save_package(
+    folder: Path, saved_model: Path, clustering: Path | None = None, scores: Path | None = None
+) -> None:
+    """From the folders that each part was saved to."""
     from mlflow.models import ModelSignature
     from mlflow.pyfunc import save_model
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
@@ -132,9 +142,9 @@ def save_package(folder: Path, recommender: Recommender, clustering: Clustering 
         catch_warnings(action="ignore", category=UserWarning),
     ):
         content = Path(scratch, CONTENT)
-        recommender.save(content / RECOMMENDER)
-        if clustering:
-            clustering.save(content / CLUSTERING)
+        for name, part in {RECOMMENDER: saved_model, CLUSTERING: clustering, SCORES: scores}.items():
+            if part and part.exists():
+                shutil.copytree(part, content / name)
         save_model(
             folder,
             loader_module=__name__,

@@ -71,7 +71,7 @@ def _needed_runs(
     """Trainings are counted apart from all other runs, which therefore never push out a rollback target."""
     entries = release.entries if release else []
     published = {entry.run_id for entry in entries}
-    trained = {entry.run_id for entry in entries if entry.action == "run" and entry.promoted}
+    trained = {entry.run_id for entry in entries if entry.trained}
     whole = [run.info.run_id for run in runs if run.info.status == "FINISHED" or run.info.run_id in published]
     trainings = [run_id for run_id in whole if run_id in trained]
     others = [run_id for run_id in whole if run_id not in trained]

@@ -43,6 +43,7 @@ COLUMNS = {
         "events": COUNT,
         "nodes": COUNT,
         "added": COUNT,
+        "trained": FLAG,
     },
 }
 

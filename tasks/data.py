@@ -1,127 +1,83 @@
 """From raw logs to a prepared dataset. The store changes last, once nothing can be refused any more."""
 
-import hashlib
-import json
 import shutil
 from pathlib import Path
 
-from ..pipelines.clock import Clock
+from ..pipelines.clustering import check_clustering
+from ..pipelines.clustering.embedding import settings_of_model
 from ..pipelines.errors import InputError
-from ..pipelines.recommending import Eligibility
-from ..pipelines.reports import profile_log, write_artifacts
-from ..storage.errors import SilentFeedError
+from ..pipelines.models import model_class
+from ..pipelines.prepare import Split, backtest_split
+from ..pipelines.recommending.fitting import with_extras
+from ..pipelines.training.memory import check_memory
 from ..storage.events import IngestResult
-from ..storage.releases import current_release
-from .job import Job
+from .planning import Plan, kept_horizon, plan_night
+from .prepared import Prepared
+from .settings import AllSettings
+from .setup import Setup
 from .step import say, step
+from .wording import differences
 
 
 @step
-def ingest(job: Job) -> None:
-    store = job.workspace.store
-    if not job.logs and not store.exists():
+def ingest(setup: Setup) -> Path:
+    store, staged = setup.workspace.store, setup.workspace.scratch / "staged"
+    if not setup.logs and not store.exists():
         raise InputError(
-            f"There are no events in {job.workspace.path} yet. Name a log: tidegraph run LOG. "
+            f"There are no events in {setup.workspace.path} yet. Name a log: tidegraph run LOG. "
             "`tidegraph example` writes one to try."
         )
-    _ = job.on_ray  # a cluster that cannot be used is refused before any work
-    shutil.rmtree(job.staged, ignore_errors=True)
-    store.stage(job.logs, job.plan.log, job.staged)
+    shutil.rmtree(staged, ignore_errors=True)
+    return store.stage(setup.logs, setup.settings.log, staged)
 
 
 @step
-def validate(job: Job) -> None:
-    job.workspace.store.validate(job.staged)
+def validate(setup: Setup, staged: Path) -> Path:
+    return setup.workspace.store.validate(staged)
 
 
 @step
-def is_news(job: Job) -> bool:
-    """Whether the events or the settings differ from the last published run's."""
-    store, previous = job.workspace.store, job.previous
-    if previous is None or store.fingerprint(job.staged) != store.fingerprint():
-        return True
-    # The count differs if a promotion observed events whose ingest was then undone.
-    return previous.job != digest(job) or previous.latest.events != store.totals().events
+def prepare(setup: Setup, staged: Path) -> Prepared:
+    workspace, settings = setup.workspace, setup.settings
+    prepared = Prepared.write(workspace.store, workspace.scratch, settings.model, kept_horizon(setup), staged)
+    settings.model.horizon_ticks(prepared.dataset.schema)
+    if (after := settings.run.retrain_after) and not after.endswith("%"):
+        prepared.dataset.schema.clock.duration(after)
+    return prepared
 
 
 @step
-def prepare(job: Job) -> None:
-    from ..pipelines.clustering import check_clustering
-    from ..pipelines.clustering.embedding import settings_of_model
-    from ..pipelines.models import model_class
-    from ..pipelines.recommending import prepare_for
-    from ..pipelines.training.memory import check_memory
-
-    settings = job.settings
-    Eligibility.read(settings)
-    events = job.workspace.store.write_event_file(job.events, settings.where, settings.goal, job.staged)
-    dataset = prepare_for(events, settings, job.plan.run.test)
-    models = [(model_class(job.model), settings)]
-    if job.plan.run.clustering:
-        check_clustering(events, job.plan.clusters)
-        of_clusters = settings_of_model(
-            job.plan.clusters, max_memory=settings.max_memory, device=settings.device
+def plan(setup: Setup, prepared: Prepared, staged: Path) -> Plan:
+    """Also refuses what the plan could not carry out."""
+    planned = plan_night(setup, prepared, staged, setup.workspace.store.totals(staged).events)
+    settings = planned.settings
+    jobs = [(model_class(settings.run.model), settings.model)]
+    if settings.run.clustering:
+        check_clustering(prepared.events, settings.clusters)
+        machine = {"max_memory": settings.model.max_memory, "device": settings.model.device}
+        jobs.append(
+            (model_class(settings.clusters.cluster_model), settings_of_model(settings.clusters, **machine))
         )
-        models.append((model_class(job.plan.clusters.cluster_model), of_clusters))
-    check_memory(dataset, *models, evaluated=job.plan.run.test > 0)
-    dataset.save(job.dataset)
-    write_artifacts(job.artifacts, profile=profile_log(events, (dataset.train_stop, dataset.validation_stop)))
+    check_memory(prepared.dataset, *jobs, evaluated=True)
+    if planned.action in ("backtest", "gate"):
+        split_for(settings, prepared)
+        with_extras(prepared.dataset, settings.model)
+    return planned
+
+
+def split_for(settings: AllSettings, prepared: Prepared) -> Split:
+    dataset, model = prepared.dataset, settings.model
+    return backtest_split(
+        dataset.history.log, model.horizon_ticks(dataset.schema), model.validation, settings.run.test
+    )
 
 
 @step
-def store_events(job: Job) -> IngestResult:
-    job.workspace.establish()
-    result = job.workspace.store.commit(job.staged)
+def store_events(setup: Setup, staged: Path) -> IngestResult:
+    store = setup.workspace.store
+    before, result = store.mapping(), store.commit(staged)
+    if before and (after := store.mapping()):
+        for change in differences(before.model_dump(mode="json"), after.model_dump(mode="json")):
+            say(f"Changed since the last run: {change}")
     say(str(result))
     return result
-
-
-@step
-def open_tracking(job: Job) -> None:
-    """Before any training, so that a server that is down costs none. It mends aliases that a kill left behind."""
-    registry = job.registry
-    if job.previous:
-        registry.follow(job.previous)
-
-
-@step
-def tidy(job: Job) -> None:
-    """Move the aliases after the published link, and apply the retention."""
-    from ..storage.retention import prune
-
-    if release := current_release(job.workspace):
-        job.registry.follow(release)
-    prune(job.workspace, job.registry, release, job.plan.run.keep)
-
-
-@step
-def check_feed(job: Job) -> None:
-    if job.plan.run.max_silence is None:
-        return
-    silence, wall = job.workspace.silence(), Clock()
-    if silence > wall.duration(job.plan.run.max_silence):
-        raise SilentFeedError(
-            f"The feed has been silent for {wall.spoken(silence)}, longer than "
-            f"max_silence={job.plan.run.max_silence}. Check the export, or raise that setting."
-        )
-
-
-def digest(job: Job) -> str:
-    """Of everything that decides what a run on the stored events publishes."""
-    from ..storage.tracking import tracking_place
-
-    files = [
-        value for part in (job.settings, job.plan.clusters) for _, value in part if isinstance(value, Path)
-    ]
-    parts = [
-        job.workspace.store.fingerprint(),
-        job.settings.model_dump(mode="json"),
-        job.plan.run.model_dump(exclude={"keep", "max_silence"}),
-        job.plan.clusters.model_dump(mode="json"),
-        [hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()],
-        tracking_place(),
-    ]
-    as_text = json.loads(
-        json.dumps(parts, sort_keys=True), parse_int=str, parse_float=str
-    )  # a flag's "5" is 5
-    return hashlib.sha256(repr(as_text).encode()).hexdigest()[:16]

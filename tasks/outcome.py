@@ -8,26 +8,32 @@ from ..storage.reports import PAGES
 from ..storage.workspace import Workspace
 
 
-def outcome(workspace: Workspace, stored: IngestResult, trained: bool) -> dict[str, Any]:
-    """With nothing to train, the figures are those of the last run that did train."""
+def outcome(
+    workspace: Workspace, stored: IngestResult, published: bool, changes: list[str]
+) -> dict[str, Any]:
+    """With nothing to publish, the figures are those of the last run that did."""
     release = require_release(workspace)
-    entry = release.last_run or release.latest
-    scores = dict(entry.scores)
+    entry, scored = release.last_run or release.latest, release.scored
+    scores = dict(scored.scores) if scored else {}
     pages = {kind: workspace.reports / entry.run_id / page for kind, page in PAGES.items()}
     return stored.counts() | {
         "run_id": entry.run_id,
         "model": entry.model,
         "version": entry.version,
-        "promoted": trained and entry.promoted,
-        "trained": trained,
+        "promoted": published and entry.promoted,
+        "trained": published and entry.trained,
+        "published": published,
         "reason": entry.reason,
+        "changes": changes,
         "name": release.name,
         "champion": release.latest.champion,
+        "weights_of": release.latest.weights_of,
         "report": str(pages["links"]),
         "cluster_report": str(pages["clusters"]) if pages["clusters"].exists() else None,
         "tables": str(workspace.published),
         "metrics": scores.pop("model", {}),
-        "clusters": scores.pop("clusters", {}),
-        "monitoring": scores.pop("monitor", {}),
         "baselines": scores,
+        "scored": scored and scored.model_dump(mode="json", exclude={"scores"}) | {"summary": str(scored)},
+        "clusters": entry.scores.get("clusters", {}),
+        "monitoring": entry.scores.get("monitor", {}),
     }

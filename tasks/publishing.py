@@ -7,62 +7,71 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..pipelines.clustering import Clustering
-from ..pipelines.recommending import Recommender
+from ..pipelines.recommending.saved import describe
 from ..pipelines.recommending.shards import all_embeddings, all_recommendations
 from ..storage.pyfunc import Package, save_package
-from ..storage.releases import MANIFEST, MODEL, WAITING, Release, switch_to
+from ..storage.registry import Registry
+from ..storage.releases import MODEL, Release, switch_to
 from ..storage.tables import write_tables
-from .job import Job
+from ..storage.tracking import Tracker
+from ..storage.workspace import RELEASE_MANIFEST, Workspace
+from .settings import Machine
+
+
+def package_path(workspace: Workspace, artifact: str = MODEL) -> Path:
+    return workspace.scratch / artifact
 
 
 def register_package(
-    job: Job,
+    workspace: Workspace,
     run_id: str,
-    recommender: Recommender,
-    clustering: Clustering | None,
+    saved_model: Path,
+    clustering: Path | None = None,
+    scores: Path | None = None,
     weights_of: int | None = None,
-    artifact: str = "model",
+    artifact: str = MODEL,
+    fingerprint: str | None = None,
 ) -> int:
-    """The new version's number. Its package stays in scratch, in a folder named `artifact`."""
-    package = job.workspace.scratch / artifact
-    save_package(package, recommender, clustering)
+    """The new version's number. Its package stays at `package_path`. By default it has observed the whole store."""
+    package, saved = package_path(workspace, artifact), describe(saved_model)
+    save_package(package, saved_model, clustering, scores)
     tags = {
-        "model": recommender.name,
-        "settings": recommender.model.settings.model_dump_json(exclude={"allow", "block"}),
-        "fingerprint": job.workspace.store.fingerprint(),
+        "model": saved.name,
+        "settings": saved.settings.model_dump_json(exclude={"allow", "block"}),
+        "fingerprint": workspace.store.fingerprint() if fingerprint is None else fingerprint,
     }
-    return job.registry.register(
-        run_id, package, tags | ({"weights_of": weights_of} if weights_of else {}), artifact
-    )
+    tags |= {"weights_of": str(weights_of)} if weights_of else {}
+    return Registry(Tracker(workspace)).register(run_id, package, tags, artifact)
 
 
-def publish_release(job: Job, release: Release, package: Path, waiting: Path | None = None) -> None:
+def publish_release(workspace: Workspace, release: Release, package: Path, machine: Machine) -> None:
     """The tables come from the saved package, so they hold what it will answer, and prove that it loads."""
-    folder = job.workspace.scratch / "release"
+    folder = workspace.scratch / "release"
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(package, folder / MODEL)
-    if waiting:
-        shutil.copytree(waiting, folder / WAITING)
-    served = Package(package)
+    served = Package(package, machine.device)
     answers = {
-        "recommendations": recommendations(served, release.top_k, job.on_ray),
+        "recommendations": recommendations(served, release.top_k, bool(machine.ray_address)),
         "embeddings": all_embeddings(served.recommender),
     }
     if served.clustering:
         answers["clusters"] = iter([served.clustering.assignments])
     write_tables(folder, answers, release.entries, served.recommender.model.schema.clock)
-    switch_to(job.workspace, release, folder)
+    switch_to(workspace, release, folder)
 
 
-def recommend_again(release: Release, k: int, ray_address: str | None, device: str) -> pa.Table:
+def recommend_again(release: Release, k: int, machine: Machine) -> pa.Table:
     """Lists of another length than the published ones, for all sources. It writes nothing."""
     with ExitStack() as stack:
-        if ray_address:
+        if machine.ray_address:
             from .remote.cluster import connected
 
-            stack.enter_context(connected(ray_address, release.folder / MANIFEST, writing=False))
-        return pa.concat_tables(recommendations(Package(release.package, device), k, bool(ray_address)))
+            stack.enter_context(
+                connected(machine.ray_address, release.folder / RELEASE_MANIFEST, writing=False)
+            )
+        return pa.concat_tables(
+            recommendations(Package(release.package, machine.device), k, bool(machine.ray_address))
+        )
 
 
 def recommendations(package: Package, k: int, on_ray: bool) -> Iterator[pa.Table]:

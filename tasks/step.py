@@ -2,11 +2,13 @@
 
 import ctypes
 import sys
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from traceback import format_exception
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
 
 import pyarrow as pa
 from prefect import Task, get_run_logger
@@ -16,27 +18,25 @@ from prefect.exceptions import MissingContextError
 
 from ..pipelines.errors import TidegraphError
 from ..pipelines.ingest import redact
-from ..storage.errors import OperationError, SilentFeedError
-from .job import Job
+from ..storage.errors import LastingError, OperationError
 
 RETRY_DELAYS = [2.0, 10.0]
+last_task_run: deque[UUID] = deque(maxlen=1)  # an embedded server may stop once it has this one's record
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def step(function: Callable[Concatenate[Job, P], R]) -> "Task[Concatenate[Job, P], R]":
+def step(function: Callable[P, R]) -> "Task[P, R]":
     @wraps(function)
-    def guarded(job: Job, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
         if context := TaskRunContext.get():
-            job.last_task = context.task_run.id
-        if function.__name__ in job.rehearsed:
-            return job.rehearsed[function.__name__]
+            last_task_run.append(context.task_run.id)
         try:
-            return function(job, *arguments, **keywords)
+            return function(*arguments, **keywords)
         except Exception as error:
             if (account := "".join(format_exception(error))) == redact(account):
                 raise
-            kind = type(error) if isinstance(error, TidegraphError) else OperationError
+            kind = type(error) if isinstance(error, TidegraphError | OperationError) else OperationError
             raise kind(redact(str(error))) from None
         finally:
             _return_freed_memory()
@@ -51,12 +51,6 @@ def step(function: Callable[Concatenate[Job, P], R]) -> "Task[Concatenate[Job, P
     )
 
 
-def rehearse(job: Job, step: "Task[..., R]") -> R:
-    """Do a step's work before Prefect is up. The task then hands on the result instead of repeating the work."""
-    job.rehearsed[step.fn.__name__] = result = step.fn(job)
-    return result
-
-
 def say(text: str) -> None:
     """To the terminal and, inside a flow, to Prefect's log."""
     print(text := redact(text), file=sys.stderr, flush=True)
@@ -67,9 +61,9 @@ def say(text: str) -> None:
 def _return_freed_memory() -> None:
     """Arrow and glibc each keep what a step has freed, and the next step may need the other's."""
     pa.default_memory_pool().release_unused()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
 
 def _may_pass(task: Any, task_run: Any, state: Any) -> bool:
-    return not isinstance(state.data, TidegraphError | SilentFeedError)
+    return not isinstance(state.data, TidegraphError | LastingError)

@@ -8,7 +8,7 @@ from tidegraph.pipelines.ingest import LogSettings
 from tidegraph.pipelines.recommending.shards import all_recommendations
 from tidegraph.storage.entries import Entry
 from tidegraph.storage.pyfunc import Package, save_package
-from tidegraph.storage.releases import MODEL, Release, require_release, switch_to
+from tidegraph.storage.releases import MODEL, Memory, Release, TrainingClock, require_release, switch_to
 from tidegraph.storage.tables import write_tables
 from tidegraph.storage.workspace import Workspace
 
@@ -47,10 +47,20 @@ def publish(workspace, version=1, clustering=False):
         events=len(events),
         nodes=len(USERS) + len(ITEMS),
     )
-    release = Release(registry="", name="shop", job="", top_k=TOP_K, conditions={}, entries=[entry])
+    release = Release(
+        registry="",
+        name="shop",
+        top_k=TOP_K,
+        memory=Memory(),
+        training_clock=TrainingClock(newest=0, events=1),
+        entries=[entry],
+    )
     with workspace.writing():
         (folder := workspace.scratch / "release").mkdir()
-        save_package(folder / MODEL, model, cluster_events(events, settings) if clustering else None)
+        model.save(workspace.scratch / "model")
+        if clustering:
+            cluster_events(events, settings).save(workspace.scratch / "clusters")
+        save_package(folder / MODEL, workspace.scratch / "model", workspace.scratch / "clusters")
         write_tables(folder, {"recommendations": all_recommendations(model, TOP_K)}, [entry], events.clock)
         switch_to(workspace, release, folder)
     return Package(require_release(workspace).package)

@@ -18,10 +18,10 @@ from .no_store import no_store
 from .pipelines.errors import SettingsError, TidegraphError
 from .pipelines.settings import refuse_unknown
 from .storage.errors import OperationError
-from .storage.events.manifest import load as load_manifest
+from .storage.events.disk import load as load_manifest
 from .storage.pyfunc import PARAMETERS, Package
-from .storage.releases import MANIFEST, require_release
-from .storage.workspace import Workspace
+from .storage.releases import require_release
+from .storage.workspace import RELEASE_MANIFEST, Workspace
 
 MOST_BYTES, MOST_ROWS, MOST_K = 1_000_000, 1000, 1000
 CHECK_SECONDS = 1.0
@@ -61,7 +61,7 @@ class Champion:
 
     def _refresh(self) -> None:
         # The link's target would not do: a release's number is used again once its folder has been deleted.
-        manifest = (self._workspace.published / MANIFEST).stat()
+        manifest = (self._workspace.published / RELEASE_MANIFEST).stat()
         if (stamp := (manifest.st_ino, manifest.st_mtime_ns)) != self._stamp:
             forgotten, release = self._count_forgotten(), require_release(self._workspace)
             # MLflow's load_model would ignore the device for a version that was saved without a model_config.

@@ -23,7 +23,7 @@ def whole_dataset(events: Events) -> Dataset:
     if not len(events):
         raise InputError("There are no events to cluster. Give a log with at least one.")
     table = events.table.select([name for name in events.table.column_names if name != "goal"])
-    return prepare(replace(events, table=table, goal=None), validation=0, test=0)
+    return prepare(replace(events, table=table, goal=None))
 
 
 def unsplit(dataset: Dataset) -> Dataset:

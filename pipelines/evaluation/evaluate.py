@@ -10,6 +10,7 @@ import numpy as np
 from ..clock import Clock
 from ..errors import InputError
 from ..events import Events
+from ..graph import EventLog
 from ..recommending import Eligibility, Policy, Recommender, Scorer
 from ..recommending.intake import selected
 from ..recommending.lists import retrieves
@@ -69,15 +70,28 @@ def evaluate(model: Recommender, events: Events, sample: int | None = None) -> E
     if sample is not None and sample < 1:
         raise InputError(f"sample={sample} is not allowed. Judge at least one event.")
     events = selected(events, model.model.settings.where, model.model.settings.goal)
-    if len(events) and events.table["time"][0].as_py() < model.newest:
-        raise InputError(
-            "Some of these events are older than the newest the model has observed, so it may have seen them. "
-            "Evaluate on later events only; Events.split divides a log at a time."
-        )
-    judged = model.copy()
-    start = len(judged.model.history)
-    judged.observe(events)
-    return evaluate_from(judged.model, judged.eligibility, start, sample)
+    judged, observed = model.copy(), model.model.history.log
+    first = events.table["time"][0].as_py() if len(events) else np.iinfo(np.int64).max
+    if first >= max(model.newest, model.model.schema.trained_until):
+        judged.observe(events)
+        if not _repeats_at(judged.model.history.log, len(observed), model.model.schema.trained_until):
+            start = max(len(observed), unseen_start(judged.model))
+            return evaluate_from(judged.model, judged.eligibility, start, sample)
+    raise InputError(
+        "Some of these events are no later than those that the model has learned from or observed, so it may have "
+        "seen them. Evaluate on later events only; Events.split divides a log at a time."
+    )
+
+
+def _repeats_at(log: EventLog, observed: int, time: int) -> bool:
+    """Whether an event after the first `observed` equals one of those, at this time."""
+    start, stop = log.position([time, time + 1])
+    return bool(np.isin(log[observed:stop].pair_keys(False), log[start:observed].pair_keys(False)).any())
+
+
+def unseen_start(model: "Model") -> int:
+    """Where the events begin that neither training nor early stopping saw."""
+    return int(model.history.log.position(model.schema.trained_until + 1))
 
 
 def evaluate_from(

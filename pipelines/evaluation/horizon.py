@@ -54,10 +54,9 @@ def judge_horizon(
 ) -> Judgement | None:
     """Only sources with an eligible event in a period are judged there. None if there is no such source."""
     log = policy.history.log
-    first_times = log.pair_first_times(policy.undirected)
     targets = len(policy.targets(len(log)))
     most = max(sample_size(most, targets) // len(cuts), 1)
-    periods = {cut: period_after(policy, first_times, cut, horizon, most, rng) for cut in cuts}
+    periods = {cut: period_after(policy, cut, horizon, most, rng) for cut in cuts}
     periods = {cut: period for cut, period in periods.items() if len(period.sources)}
     if not periods:
         return None
@@ -77,13 +76,11 @@ def judge_horizon(
     return Judgement(f"ndcg_at_{K}", groups.pop(ALL), groups, coverage, {"cut_offs": len(periods)})
 
 
-def period_after(
-    policy: Policy, first_times: np.ndarray, cut: int, horizon: int, most: int, rng: np.random.Generator
-) -> Period:
+def period_after(policy: Policy, cut: int, horizon: int, most: int, rng: np.random.Generator) -> Period:
     log = policy.history.log
     start, stop = log.position([cut, min(cut + horizon, int(log.time[-1]) + 1)])
     slots = np.arange(2 * start, 2 * stop, 1 if policy.undirected else 2)
-    seen = first_times[slots // 2] < cut
+    seen = policy.history.pair_first_times(policy.undirected)[slots // 2] < cut
     counted = log.goal[slots // 2] & policy.permits(log.slot_nodes[slots], log.slot_nodes[slots ^ 1], seen)
     sources = sample(np.unique(log.slot_nodes[slots[counted]]), most, rng)
     counted &= np.isin(log.slot_nodes[slots], sources)

@@ -21,9 +21,8 @@ def live_scores(published: pa.Table, as_of: int, horizon: int, policy: Policy) -
     log, nodes = policy.history.log, policy.history.nodes
     if log.time[-1] <= as_of:
         return {}
-    first_times, rng = log.pair_first_times(policy.undirected), np.random.default_rng(0)
     resumed = int(log.time[log.position(as_of + 1)])  # a shop may be closed for longer than the horizon
-    period = period_after(policy, first_times, resumed, horizon, MOST_SOURCES, rng)
+    period = period_after(policy, resumed, horizon, MOST_SOURCES, np.random.default_rng(0))
     if not len(period.sources):
         return {}
     acted = pc.field("source").isin(nodes.decode(period.sources))

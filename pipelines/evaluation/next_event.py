@@ -19,9 +19,7 @@ def judge_next_event(
 ) -> tuple[Judgement, np.ndarray] | None:
     """The judgement on the events from `start` and the slots that asked, or None if no event is eligible."""
     history, log = policy.history, policy.history.log
-    seen = log.pair_first_times(policy.undirected) < log.time
-    asking = log.queries(np.arange(start, len(log)), policy.undirected, rng)
-    eligible = asking[policy.permits(log.slot_nodes[asking], log.slot_nodes[asking ^ 1], seen[asking // 2])]
+    asking, eligible = queries_from(policy, start, rng)
     if not len(eligible):
         return None
     targets = len(policy.targets(len(log)))
@@ -32,7 +30,8 @@ def judge_next_event(
         name: {"mrr": 1 / own, "hits_at_1": own <= 1, "hits_at_10": own <= 10} for name, own in ranks.items()
     }
     scores = Scores(sources, times, values)
-    repeated, new_source = seen[slots // 2], ~history.is_known(sources, log.position(times))
+    repeated = history.pair_first_times(policy.undirected)[slots // 2] < times
+    new_source = ~history.is_known(sources, log.position(times))
     groups = {
         REPEATED_PAIRS: scores[repeated],
         NEW_PAIRS: scores[~repeated & ~new_source],
@@ -40,6 +39,14 @@ def judge_next_event(
     }
     facts = {"events": len(asking), "ineligible": len(asking) - len(eligible), "targets": targets}
     return Judgement("mrr", scores, groups, _against_negatives(scorers, policy, slots, rng), facts), slots
+
+
+def queries_from(policy: Policy, start: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The slots that ask in the goal events from `start`, and those of them whose target could be recommended."""
+    log = policy.history.log
+    asking = log.queries(np.arange(start, len(log)), policy.undirected, rng)
+    seen = policy.history.pair_first_times(policy.undirected)[asking // 2] < log.time[asking // 2]
+    return asking, asking[policy.permits(log.slot_nodes[asking], log.slot_nodes[asking ^ 1], seen)]
 
 
 def rank_true_targets(

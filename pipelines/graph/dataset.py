@@ -22,16 +22,16 @@ class Dataset:
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # what one model's `preparation` has made
     extras_for: str = ""  # a digest of that model's settings
 
+    @classmethod
+    def whole(cls, history: History, schema: Schema) -> "Dataset":
+        return cls(history, schema, len(history), len(history))
+
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.history.save(folder)
         described = {"schema": self.schema.model_dump(), "stops": [self.train_stop, self.validation_stop]}
         (folder / "dataset.json").write_text(json.dumps(described | {"extras_for": self.extras_for}), "utf-8")
         save_file(self.extras, folder / "extras.safetensors")
-
-    @staticmethod
-    def test_start(folder: Path) -> int:
-        return json.loads((folder / "dataset.json").read_text("utf-8"))["stops"][1]
 
     @classmethod
     def load(cls, folder: Path) -> "Dataset":

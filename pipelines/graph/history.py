@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors.numpy import load_file, save_file
 
@@ -26,6 +27,7 @@ class History:
         self.log = self._buffer = log  # not copied: it has no room to spare, so `append` never writes to it
         self._first_slot = np.empty(0, np.int64)
         self._index = NeighbourIndex()
+        self._pair_first_times: dict[bool, np.ndarray] = {}
         self._take_in(0)
 
     def __len__(self) -> int:
@@ -45,6 +47,7 @@ class History:
         for name, column in vars(self._buffer).items():
             column[start:stop] = getattr(events, name)
         self.log = self._buffer[:stop]
+        self._pair_first_times.clear()
         self._take_in(start)
 
     def _take_in(self, start: int) -> None:
@@ -71,6 +74,12 @@ class History:
     def known_targets(self, position: int, below: int | None = None) -> np.ndarray:
         nodes = self.known(position, below)
         return nodes[self.nodes.sides[nodes] == self.nodes.side(TARGET)]
+
+    def pair_first_times(self, undirected: bool) -> np.ndarray:
+        """For each event, the time of its pair's first event. It takes a sort of the log, so it is kept."""
+        if undirected not in self._pair_first_times:
+            self._pair_first_times[undirected] = self.log.pair_first_times(undirected)
+        return self._pair_first_times[undirected]
 
     def latest(self, nodes: np.ndarray, positions: Any, count: int) -> np.ndarray:
         """[nodes, count]: each node's slots before its position, newest first, padded with -1."""
@@ -99,5 +108,10 @@ class History:
     def load(cls, folder: Path, bipartite: bool) -> "History":
         arrays = load_file(folder / "history.safetensors")
         node_features = arrays.pop("node_features")
-        nodes = Vocabulary.from_table(pq.ParquetFile(folder / "nodes.parquet").read(), bipartite)
+        nodes = Vocabulary.from_table(read_nodes(folder), bipartite)
         return cls(EventLog(**arrays), nodes, node_features)
+
+
+def read_nodes(folder: Path) -> pa.Table:
+    """The vocabulary of a saved history."""
+    return pq.ParquetFile(folder / "nodes.parquet").read()

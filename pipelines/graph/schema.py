@@ -3,8 +3,11 @@
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from ..clock import Clock
+from ..clock import DAY, HOUR, Clock
 from ..events import GraphKind
+
+HORIZONS_IN_SPAN = 20
+PERIODS = ((7 * DAY, HORIZONS_IN_SPAN), (DAY, 4), (HOUR, 4))  # a nightly table is in use for at least a day
 
 
 class Scaler(BaseModel):
@@ -42,6 +45,7 @@ class Schema(BaseModel):
     span: int  # ticks from the first training event to the last
     gap: int  # the typical ticks between two events of one node
     step: int  # the typical ticks between two distinct times
+    horizon: int | None = None  # `default_horizon`, once it is settled
     kinds: tuple[str, ...] = ()
     feature_names: tuple[str, ...] = ()
     event_scaler: Scaler = Scaler()
@@ -54,6 +58,17 @@ class Schema(BaseModel):
     @property
     def bipartite(self) -> bool:
         return self.graph == "bipartite"
+
+    @property
+    def default_horizon(self) -> int:
+        """The longest calendar period that the span holds often enough."""
+        fitting = [period for period, times in PERIODS if self.clock.calendar and period * times <= self.span]
+        return self.horizon or max(fitting[0] if fitting else self.span // HORIZONS_IN_SPAN, self.step)
+
+    @property
+    def columns(self) -> tuple[object, ...]:
+        """What is read of the log. Weights for other columns are for another task."""
+        return self.graph, bool(self.kinds), self.feature_names, self.node_scaler.width
 
     def one_hot(self, kinds: np.ndarray) -> np.ndarray:
         """[..., kinds] from `EventLog.kind`; all false for a kind that training does not tell apart."""

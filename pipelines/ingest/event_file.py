@@ -55,6 +55,9 @@ class EventFile:
         with pq.ParquetFile(self.path) as file:
             return self._typed(file.read(columns, use_threads=False))
 
+    def read_whole(self) -> Events:
+        return replace(self.blank, table=self.read(self.blank.table.column_names))
+
     def _typed(self, table: pa.Table) -> pa.Table:
         return table.cast(self.blank.table.select(table.column_names).schema)
 

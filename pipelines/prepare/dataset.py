@@ -1,6 +1,7 @@
-"""From a log to a `Dataset`: node numbers, the split by time, and the scales of the training events."""
+"""From a log to a `Dataset`: node numbers, and the scales of the training events."""
 
 import numpy as np
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from ..clock import require_span
@@ -9,65 +10,60 @@ from ..graph import Dataset, History, Scaler, Schema, Vocabulary
 from ..graph.encoding import add_node_features, encode_events, feature_matrix
 from ..ingest.event_file import EventSource, heading, open_log, read_columns
 
-EVENTS_PER_HELD_OUT_PART = 10
 MOST_KINDS = 15  # rarer kinds share one code
 
 
-def prepare(log: EventSource, validation: float = 0.15, test: float = 0.15) -> Dataset:
-    """Number the nodes and keep the last `validation` and `test` shares of the events out of training."""
-    events, table = heading(log), read_columns(log, "time", "kind", "features", "goal")
-    times = table["time"].to_numpy()
-    if len(times):
-        require_span(times[0], times[-1])
+def prepare(log: EventSource, horizon: int | None = None) -> Dataset:
+    """With every event to train on. `horizon` is the default one, which is otherwise inferred."""
+    if not len(log):
+        condition = heading(log).where
+        raise InputError(
+            f"No event meets the condition {condition!r}. Widen it, or clear it with --where ''."
+            if condition
+            else "There are no events. Give a log with at least one."
+        )
     with open_log(log) as db:
-        db.execute("CREATE TEMP TABLE times AS SELECT time, min(position) AS start FROM log GROUP BY time")
-        train_stop, validation_stop = _split(db, len(log), validation, test)
-        nodes, ends = _number_nodes(db, events.graph == "bipartite")
-        step = _typical_step(db, train_stop) or events.clock.unit
-        schema = Schema(
+        nodes, ends = _number_nodes(db, heading(log).graph == "bipartite")
+    schema = fit_schema(log, ends, len(log), len(log))
+    schema = schema.model_copy(update={"horizon": horizon or schema.default_horizon})
+    return Dataset.whole(encode(log, ends, nodes, schema), schema)
+
+
+def fit_schema(log: EventSource, ends: np.ndarray, train_stop: int, validation_stop: int) -> Schema:
+    events, table = heading(log), read_columns(log, "time", "features")
+    times = table["time"].to_numpy()
+    require_span(times[0], times[-1])
+    with open_log(log) as db:
+        db.register("training", pa.table({"source": ends[:train_stop, 0], "time": times[:train_stop]}))
+        step = _typical_step(db) or events.clock.unit
+        return Schema(
             graph=events.graph,
             clock=events.clock,
             trained_nodes=int(ends[:train_stop].max()) + 1,
             trained_until=int(times[validation_stop - 1]),
             span=max(int(times[train_stop - 1]) - int(times[0]), step),
-            gap=_typical_gap(db, train_stop) or step,
+            gap=_typical_gap(db) or step,
             step=step,
-            kinds=_commonest_kinds(db, train_stop) if "kind" in table.column_names else (),
+            kinds=_commonest_kinds(db, train_stop) if "kind" in events.table.column_names else (),
             feature_names=events.feature_names,
             event_scaler=Scaler.fit(feature_matrix(table[:train_stop])),
             node_scaler=Scaler.fit(feature_matrix(events.nodes)),
         )
+
+
+def encode(log: EventSource, ends: np.ndarray, nodes: Vocabulary, schema: Schema) -> History:
     blank = np.zeros((len(nodes), schema.node_scaler.width), np.float32)
-    node_features = add_node_features(blank, 0, events.nodes, nodes, schema)
-    history = History(encode_events(table, ends, schema), nodes, node_features)
-    dataset = Dataset(history, schema, train_stop, validation_stop)
-    _require_goals(dataset, events.goal)
-    return dataset
+    node_features = add_node_features(blank, 0, heading(log).nodes, nodes, schema)
+    table = read_columns(log, "time", "kind", "features", "goal")
+    return History(encode_events(table, ends, schema), nodes, node_features)
 
 
-def _split(db: DuckDBPyConnection, events: int, validation: float, test: float) -> tuple[int, int]:
-    """Cut at the changes of time nearest to the shares, so that no timestamp is divided and no part is empty."""
-    held_out = (validation > 0) + (test > 0)
-    [(times,)] = db.execute("SELECT count(*) FROM times").fetchall()
-    if times <= held_out or events < EVENTS_PER_HELD_OUT_PART * held_out:
-        advice = "" if test or not validation else ", or set validation=0"
-        raise InputError(
-            f"The log is too short to split: it has {events} events at {times} distinct times, and needs at least "
-            f"{max(EVENTS_PER_HELD_OUT_PART * held_out, 1)} events at {held_out + 1} times. Give a longer log{advice}."
-        )
-
-    def nearest_cut(share: float, parts_before: int, stop: int) -> int:
-        [(cut,)] = db.execute(
-            """SELECT start FROM (SELECT start FROM times WHERE start < $stop ORDER BY start OFFSET $parts)
-               ORDER BY abs(start - $wanted), start LIMIT 1""",
-            {"stop": stop, "parts": parts_before, "wanted": round(share * events)},
-        ).fetchall()
-        return cut
-
-    validation_stop = nearest_cut(1 - test, held_out, events) if test else events
-    return nearest_cut(
-        1 - test - validation, 1, validation_stop
-    ) if validation else validation_stop, validation_stop
+def history_under(schema: Schema, dataset: Dataset, log: EventSource) -> History:
+    """The dataset's own history, unless this schema codes kinds or features otherwise."""
+    coding = {"kinds", "event_scaler", "node_scaler"}
+    if schema.model_dump(include=coding) == dataset.schema.model_dump(include=coding):
+        return dataset.history
+    return encode(log, dataset.history.log.ends, dataset.history.nodes, schema)
 
 
 def _number_nodes(db: DuckDBPyConnection, bipartite: bool) -> tuple[Vocabulary, np.ndarray]:
@@ -76,27 +72,26 @@ def _number_nodes(db: DuckDBPyConnection, bipartite: bool) -> tuple[Vocabulary, 
         SELECT id, side, (row_number() OVER (ORDER BY min(slot)))::INTEGER AS node
         FROM (SELECT source AS id, 0 AS side, 2 * position AS slot FROM log
               UNION ALL SELECT target, {bipartite:d}, 2 * position + 1 FROM log)
-        GROUP BY id, side;
-
-        CREATE TEMP TABLE numbered AS
-        SELECT position, time, s.node AS source, t.node AS target FROM log
-        JOIN nodes s ON s.id = log.source AND s.side = 0
-        JOIN nodes t ON t.id = log.target AND t.side = {bipartite:d}""")
+        GROUP BY id, side""")
     nodes = Vocabulary.from_table(
         db.sql("SELECT id, side FROM nodes ORDER BY node").to_arrow_table(), bipartite
     )
-    ends = db.sql("SELECT source, target FROM numbered ORDER BY position").fetchnumpy()
+    ends = db.sql(f"""
+        SELECT s.node AS source, t.node AS target FROM log
+        JOIN nodes s ON s.id = log.source AND s.side = 0
+        JOIN nodes t ON t.id = log.target AND t.side = {bipartite:d}
+        ORDER BY position""").fetchnumpy()
     return nodes, np.column_stack([ends["source"], ends["target"]])
 
 
-def _typical_step(db: DuckDBPyConnection, stop: int) -> int | None:
-    steps = "SELECT time - lag(time) OVER (ORDER BY time) AS step FROM times WHERE start < ?"
-    return db.execute(f"SELECT quantile_disc(step, 0.5) FROM ({steps})", [stop]).fetchall()[0][0]
+def _typical_step(db: DuckDBPyConnection) -> int | None:
+    steps = "SELECT time - lag(time) OVER (ORDER BY time) AS step FROM (SELECT DISTINCT time FROM training)"
+    return db.execute(f"SELECT quantile_disc(step, 0.5) FROM ({steps})").fetchall()[0][0]
 
 
-def _typical_gap(db: DuckDBPyConnection, stop: int) -> int | None:
-    gaps = "SELECT time - lag(time) OVER (PARTITION BY source ORDER BY time) AS gap FROM numbered WHERE position < ?"
-    return db.execute(f"SELECT quantile_disc(gap, 0.5) FROM ({gaps}) WHERE gap > 0", [stop]).fetchall()[0][0]
+def _typical_gap(db: DuckDBPyConnection) -> int | None:
+    gaps = "SELECT time - lag(time) OVER (PARTITION BY source ORDER BY time) AS gap FROM training"
+    return db.execute(f"SELECT quantile_disc(gap, 0.5) FROM ({gaps}) WHERE gap > 0").fetchall()[0][0]
 
 
 def _commonest_kinds(db: DuckDBPyConnection, stop: int) -> tuple[str, ...]:
@@ -106,12 +101,3 @@ def _commonest_kinds(db: DuckDBPyConnection, stop: int) -> tuple[str, ...]:
         [stop, MOST_KINDS],
     )
     return tuple(kind for (kind,) in kinds.fetchall())
-
-
-def _require_goals(dataset: Dataset, condition: str | None) -> None:
-    parts = np.split(dataset.history.log.goal, [dataset.train_stop, dataset.validation_stop])
-    for name, goals in zip(("training", "validation", "test"), parts, strict=True):
-        if len(goals) and not goals.any():
-            raise InputError(
-                f"No {name} event meets the goal {condition!r}. Widen the goal, or give a longer log."
-            )

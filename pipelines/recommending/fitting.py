@@ -2,10 +2,9 @@
 
 import hashlib
 import sys
-from collections.abc import Mapping
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..events import Events
 from ..graph import Dataset
@@ -17,38 +16,41 @@ from .eligibility import Eligibility
 from .intake import selected
 from .recommender import Recommender
 
-if TYPE_CHECKING:
-    from ..ingest.event_file import EventSource
-
 
 def fit(
     events: Events, model: str = DEFAULT_MODEL, *, progress: bool | None = None, **settings: Any
 ) -> Recommender:
-    """Train on `events`, stopping early on their last `validation` share. The result has observed them all."""
+    """Train on all of `events`, for as many epochs as did best with their last `validation` share held out."""
+    from ..prepare import prepare, split, split_by_shares
+
     events = selected(events, None, None)
-    conditions: Mapping[str, Any] = {"where": events.where, "goal": events.goal}
-    chosen = model_settings(model, {**conditions, **settings})
+    chosen = model_settings(model, {"where": events.where, "goal": events.goal, **settings})
     choose_device(chosen.device)
     show = sys.stderr.isatty() if progress is None else progress
-    dataset = prepare_for(events, chosen)
+    events = selected(events, chosen.where, chosen.goal)
+    check_event_count(len(events), chosen)
+    dataset = prepare(events)
+    stops = split_by_shares(dataset.history.log, chosen.validation)
     check_memory(dataset, (model_class(model), chosen))
-    return fit_prepared(dataset, model, chosen, progress=show)
+    if not chosen.validation or chosen.epochs == 1:
+        return fit_prepared(dataset, model, chosen, progress=show)
+    validated = fit_prepared(split(dataset, events, stops), model, chosen, progress=show).training
+    return fit_prepared(dataset, model, chosen, validated=validated, progress=show)
 
 
-def prepare_for(events: "EventSource", settings: ModelSettings, test: float = 0.0) -> Dataset:
-    """A spool must have been selected by the settings' `where` and `goal` already."""
-    from ..prepare import prepare
+def prepare_for(events: Events, settings: ModelSettings, test: float = 0.0) -> Dataset:
+    """With the last `validation` and `test` shares kept out of training, as published protocols have it."""
+    from ..prepare import prepare, split, split_by_shares
 
-    log = selected(events, settings.where, settings.goal) if isinstance(events, Events) else events
-    check_event_count(len(log), settings)
-    dataset = prepare(log, settings.validation, test)
-    settings.horizon_ticks(dataset.schema)  # refuse a horizon that this clock cannot read before any training
-    return _with_extras(dataset, settings)
+    events = selected(events, settings.where, settings.goal)
+    dataset = prepare(events)
+    stops = split_by_shares(dataset.history.log, settings.validation, test)
+    return with_extras(split(dataset, events, stops), settings)
 
 
-def _with_extras(dataset: Dataset, settings: ModelSettings) -> Dataset:
+def with_extras(dataset: Dataset, settings: ModelSettings) -> Dataset:
     """With what these settings' model needs beyond the events, unless it is there already."""
-    digest = hashlib.sha256(settings.model_dump_json(exclude={"device"}).encode()).hexdigest()
+    digest = hashlib.sha256(repr(settings.recipe()).encode()).hexdigest()
     if not settings.preparation or dataset.extras_for == digest:
         return dataset
     extras = resolve_name(f"tidegraph.pipelines.prepare.{settings.preparation}")(dataset, settings)
@@ -56,8 +58,9 @@ def _with_extras(dataset: Dataset, settings: ModelSettings) -> Dataset:
 
 
 def fit_prepared(dataset: Dataset, name: str, settings: ModelSettings, **options: Any) -> Recommender:
-    """`options` go to `train`. The result has observed the whole dataset, its test events too."""
+    """`options` go to `train`. The result shares the dataset's history, its test events included."""
     eligibility = Eligibility.read(settings)
-    model, training = train(model_class(name), settings, _with_extras(dataset, settings), **options)
-    model.history.append(dataset.history.log[dataset.validation_stop :])
+    model, training = train(model_class(name), settings, with_extras(dataset, settings), **options)
+    if model.history is not dataset.history:
+        model.attach(dataset.history)
     return Recommender(name, model, eligibility, training)

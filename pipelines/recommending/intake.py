@@ -5,7 +5,7 @@ import numpy as np
 from ..clock import require_span
 from ..errors import InputError
 from ..events import Events
-from ..graph import EventLog
+from ..graph import EventLog, Schema
 from ..graph.encoding import add_node_features, encode_events, feature_matrix, number_nodes
 from ..training.model import Model
 
@@ -29,7 +29,8 @@ def take_in(model: Model, events: Events) -> None:
     events = selected(events, model.settings.where, model.settings.goal)
     if not len(events):
         return
-    _check_same_log(model, events)
+    check_columns(model.schema, events)
+    _check_times(model, events)
     history, known = model.history, len(model.history.nodes)
     ends = number_nodes(events.table, history.nodes)
     history.node_features = add_node_features(
@@ -46,14 +47,7 @@ def replace_log(model: Model, log: EventLog) -> None:
     model.attach(model.history.with_log(log))
 
 
-def _check_same_log(model: Model, events: Events) -> None:
-    schema = model.schema
-    extremes = [
-        *model.history.log.time[:1],
-        *model.history.log.time[-1:],
-        *(events.table["time"][end].as_py() for end in (0, -1)),
-    ]
-    require_span(min(extremes), max(extremes))
+def check_columns(schema: Schema, events: Events) -> None:
     if events.graph != schema.graph:
         raise InputError(
             f"The model is for a {schema.graph} log, not a {events.graph} one. Use graph={schema.graph!r}."
@@ -66,15 +60,17 @@ def _check_same_log(model: Model, events: Events) -> None:
         raise InputError(
             "The model was trained with event kinds. Name the column that holds them with kind=."
         )
-    if schema.node_scaler.width and feature_matrix(events.nodes).shape[1] not in (
-        0,
-        schema.node_scaler.width,
-    ):
-        raise InputError(
-            f"The model needs {schema.node_scaler.width} node features. Use the same node columns."
-        )
+    width = schema.node_scaler.width
+    if width and feature_matrix(events.nodes).shape[1] not in (0, width):
+        raise InputError(f"The model needs {width} node features. Use the same node columns.")
+
+
+def _check_times(model: Model, events: Events) -> None:
+    schema, observed = model.schema, model.history.log.time
+    first, last = (events.table["time"][end].as_py() for end in (0, -1))
+    require_span(min([first, *observed[:1]]), max([last, *observed[-1:]]))
     # Plain seconds may read as steps in one part of a log and as calendar time in the next; their ticks agree.
-    distance = abs(events.table["time"][0].as_py() - schema.trained_until)
+    distance = abs(first - schema.trained_until)
     if events.clock.calendar != schema.clock.calendar and distance > PLAUSIBLE_SPANS * schema.span:
         raise InputError(
             "These times are not on the model's clock. Write them as in its log, with the same time_unit."

@@ -68,12 +68,15 @@ class Recommender:
             model.attach(model.history)
             return Recommender(self.name, model, self.eligibility, self.training)
 
-    def forget(self, name: str | int) -> None:
-        """Remove an id, on either side, with its events, features and weights."""
+    def forget(self, name: str | int, side: str | None = None) -> None:
+        """Remove an id with its events, features and weights: in a bipartite log, on one `side` or on both."""
+        refuse_unknown("side", [side or "node"], ("node", "source", "target"))
         with self._lock:
             history, ids = self.model.history, as_ids([name])
-            nodes = {int(history.nodes.find(ids, role)[0]) for role in (SOURCE, TARGET)} - {UNKNOWN}
-            self.eligibility = self.eligibility.without(ids[0], history.nodes)
+            roles = {"source": [SOURCE], "target": [TARGET]}.get(side or "", [SOURCE, TARGET])
+            nodes = {int(history.nodes.find(ids, role)[0]) for role in roles} - {UNKNOWN}
+            if side != "source" or not history.nodes.bipartite:
+                self.eligibility = self.eligibility.without(ids[0], history.nodes)
             for node in nodes:
                 history.nodes.erase(node)
                 history.node_features[node] = 0

@@ -1,54 +1,63 @@
-"""Old weights put to new use: served on today's events, or as the start of today's training."""
+"""Saved weights put to new use: bound to today's events, or as the start of today's training."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from pathlib import Path
 
 import numpy as np
+import torch
 
-from ..events import Events
-from ..graph import Dataset
+from ..graph import Dataset, History, Vocabulary
+from ..graph.history import read_nodes
+from ..ingest.event_file import EventSource, heading
+from ..models import model_class
+from ..prepare.dataset import encode, history_under
+from ..training.checkpoint import Weights
 from ..training.model import Model
-from ..training.settings import ModelSettings
-from . import Recommender
+from ..training.settings import RULES, ModelSettings
 from .eligibility import Eligibility
+from .intake import check_columns
+from .recommender import Recommender
+from .saved import describe, load_weights, reading
 
-# The settings that say what may be recommended rather than how to learn.
-CONDITIONS = {"where", "goal", "allow_self", "allow_seen", "allow", "block"}
 
-
-def refreshed(
-    recommender: Recommender, events: Iterable[Events], conditions: Mapping[str, Any]
+def bound(
+    folder: Path, dataset: Dataset, log: EventSource, rules: ModelSettings, eligibility: Eligibility
 ) -> Recommender:
-    """A copy that has observed exactly these pieces, and keeps no id that they lack, such as a forgotten one."""
-    fresh = recommender.blank()
-    settings = fresh.model.settings
-    fresh.model.settings = settings.parse(settings.model_dump() | dict(conditions))
-    fresh.eligibility = Eligibility.read(fresh.model.settings)
-    for piece in events:
-        fresh.observe(piece)
-    history = fresh.model.history
-    absent = 1 + np.flatnonzero(~history.is_known(np.arange(1, len(history.nodes)), len(history)))
-    for node, name in zip(absent.tolist(), history.nodes.decode(absent).to_pylist(), strict=True):
-        if name is not None:
-            history.nodes.erase(node)
-            history.node_features[node] = 0
-            fresh.model.erase(node)
-    fresh.model.reset()
-    return fresh
+    """The weights saved in `folder` on exactly these events, with the filters and the device of `rules`.
 
-
-def can_start_from(champion: Recommender, name: str, settings: ModelSettings, dataset: Dataset) -> bool:
-    """Whether the champion is this very job on fewer events: all its weights fit, and none saw today's test."""
-    model, old, new = champion.model, champion.model.schema, dataset.schema
-    lists = {"allow", "block"}
-    return (
-        champion.name == name
-        and model.settings.model_dump(exclude=lists) == settings.model_dump(exclude=lists)
-        and (old.graph, old.kinds, old.feature_names) == (new.graph, new.kinds, new.feature_names)
-        and old.trained_until <= new.trained_until
-        and _shapes(model) == _shapes(type(model)(settings, new))
+    They keep no id that the events lack, such as a forgotten one.
+    """
+    saved = describe(folder)
+    check_columns(saved.schema, heading(log))
+    model = load_weights(folder, saved, rules.device)
+    model.settings = saved.settings.model_copy(
+        update={name: getattr(rules, name) for name in RULES - {"horizon"}}
     )
+    with reading(folder):
+        trained = read_nodes(folder)[: saved.schema.trained_nodes - 1]
+    if dataset.history.nodes.to_table()[: len(trained)] == trained:
+        model.attach(history_under(saved.schema, dataset, log))
+    else:
+        _renumber(model, Vocabulary.from_table(trained, saved.schema.bipartite), dataset.history, log)
+    return Recommender(saved.name, model, eligibility, saved.training)
 
 
-def _shapes(model: Model) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(weights.shape) for name, weights in model.state_dict().items()}
+def _renumber(model: Model, nodes: Vocabulary, history: History, log: EventSource) -> None:
+    """Weights by node fix the numbers of the trained `nodes`, whatever order late or removed events have left."""
+    today = history.nodes.to_table().to_pydict().values()
+    numbers = np.array([0, *map(nodes.add, *today)], np.int32)
+    absent = np.setdiff1d(np.arange(len(nodes)), numbers)
+    model.attach(encode(log, numbers[history.log.ends], nodes, model.schema))
+    for node, name in zip(absent.tolist(), nodes.decode(absent).to_pylist(), strict=True):
+        if name is not None:
+            nodes.erase(node)
+            model.erase(node)
+
+
+def starting_weights(folder: Path, dataset: Dataset) -> Weights | None:
+    """The weights saved in `folder`, if each fits a model of their recipe on this dataset."""
+    saved = describe(folder)
+    weights = load_weights(folder, saved, "cpu").state_dict()
+    with torch.random.fork_rng([]):
+        blank = model_class(saved.name)(saved.settings, dataset.schema).state_dict()
+    shapes, wanted = ({name: value.shape for name, value in each.items()} for each in (weights, blank))
+    return weights if shapes == wanted and saved.schema.kinds == dataset.schema.kinds else None

@@ -2,7 +2,9 @@
 
 import json
 import shutil
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,10 +17,12 @@ from ..errors import InputError, TidegraphError
 from ..graph import History, Schema
 from ..models import model_class, model_settings
 from ..training import Epoch, Training, choose_device
+from ..training.model import Model
+from ..training.settings import ModelSettings, files_of
 from .eligibility import Eligibility
 from .recommender import Recommender
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, WEIGHTS, STATE = "model.json", "weights.safetensors", "state.safetensors"
 
 
@@ -28,8 +32,11 @@ def save(recommender: Recommender, folder: Path) -> None:
     manifest = {
         "format": FORMAT,
         "model": recommender.name,
-        # The lists are kept once, as ids, under `eligibility`.
-        "settings": model.settings.model_dump(mode="json", exclude={"allow", "block"}),
+        # `eligibility` has the lists' ids. The settings only say which files those came from.
+        "settings": model.settings.model_dump(
+            mode="json",
+            exclude={name for name in ("allow", "block") if not files_of(getattr(model.settings, name))},
+        ),
         "schema": model.schema.model_dump(mode="json"),
         "eligibility": recommender.eligibility.model_dump(mode="json"),
         "training": asdict(recommender.training),
@@ -51,29 +58,65 @@ def save(recommender: Recommender, folder: Path) -> None:
         fresh.rename(folder)
 
 
+@dataclass(frozen=True)
+class Description:
+    """All of a saved model but its arrays."""
+
+    name: str
+    settings: ModelSettings
+    schema: Schema
+    eligibility: Eligibility
+    training: Training
+
+    @property
+    def horizon(self) -> int:
+        return self.settings.horizon_ticks(self.schema)
+
+
 def load(folder: str | PathLike[str], device: str = "auto") -> Recommender:
     """Open a saved model on any device, wherever it was trained."""
+    saved = describe(folder := Path(folder))
+    model = load_weights(folder, saved, device)
+    with reading(folder):
+        model.attach(History.load(folder, saved.schema.bipartite))
+        model.import_state(load_file(folder / STATE))
+    return Recommender(saved.name, model, saved.eligibility, saved.training)
+
+
+def describe(folder: Path) -> Description:
+    with reading(folder):
+        manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+        if manifest["format"] > FORMAT:
+            raise InputError(
+                f"{folder} has format {manifest['format']}, and this release reads {FORMAT}. Upgrade tidegraph."
+            )
+        training = manifest["training"]
+        curves = {name: [Epoch(**epoch) for epoch in training.get(name, ())] for name in ("epochs", "refit")}
+        return Description(
+            manifest["model"],
+            model_settings(manifest["model"], manifest["settings"]),
+            Schema.model_validate(manifest["schema"]),
+            Eligibility.model_validate(manifest["eligibility"]),
+            Training(**training | curves),
+        )
+
+
+def load_weights(folder: Path, saved: Description, device: str) -> Model:
+    """The model has no history yet."""
+    chosen = choose_device(device)
+    with reading(folder), torch.random.fork_rng([]):
+        model = model_class(saved.name)(saved.settings, saved.schema)
+        model.load_state_dict(load_file(folder / WEIGHTS))
+    return model.to(chosen).eval()
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
     try:
-        return _load(Path(folder), choose_device(device))
+        yield
     except TidegraphError:
         raise
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(
             f"{folder} is not a whole saved model ({error}). Give a folder written by save."
         ) from error
-
-
-def _load(folder: Path, device: torch.device) -> Recommender:
-    manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
-    if manifest["format"] > FORMAT:
-        raise InputError(
-            f"{folder} has format {manifest['format']}, and this release reads {FORMAT}. Upgrade tidegraph."
-        )
-    name, schema = manifest["model"], Schema.model_validate(manifest["schema"])
-    with torch.random.fork_rng([]):
-        model = model_class(name)(model_settings(name, manifest["settings"]), schema)
-    model.load_state_dict(load_file(folder / WEIGHTS))
-    model.to(device).eval().attach(History.load(folder, schema.bipartite))
-    model.import_state(load_file(folder / STATE))
-    training = manifest["training"] | {"epochs": [Epoch(**epoch) for epoch in manifest["training"]["epochs"]]}
-    return Recommender(name, model, Eligibility.model_validate(manifest["eligibility"]), Training(**training))

@@ -11,13 +11,13 @@ from .page import write_page
 from .verdict import verdict
 from .wording import counted, duration, label, moment
 
-OPTIONAL = ("profile", "training", "ingests", "gate", "monitoring")
+OPTIONAL = ("evaluation", "scored", "profile", "training", "ingests", "gate", "monitoring")
 MOST_LISTED = 6
 
 
 def write_report(folder: Path, path: Path) -> Path:
     """Render the artifacts in `folder`, and nothing else, as one HTML file."""
-    run, evaluation = require_artifact(folder, "run"), require_artifact(folder, "evaluation")
+    run = require_artifact(folder, "run")
     optional = {name: read_artifact(folder, name) for name in OPTIONAL}
     settings, profile = run.get("settings", {}), optional["profile"]
     return write_page(
@@ -26,7 +26,6 @@ def write_report(folder: Path, path: Path) -> Path:
         run=run,
         facts={label(name): _fact(name, value) for name, value in run.items() if name != "settings"},
         settings={name: _setting(name, value) for name, value in settings.items()},
-        evaluation=evaluation,
         findings=list(findings(profile, settings)) if profile else [],
         verdict=verdict,
         score_views=score_views,

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +38,7 @@ class Training:
     device: str
     epochs: list[Epoch]
     best_epoch: int
+    refit: list[Epoch] = field(default_factory=list)  # on all events, where `epochs` had some held out
 
 
 def train(
@@ -45,16 +46,23 @@ def train(
     settings: ModelSettings,
     dataset: Dataset,
     *,
+    validated: Training | None = None,
     start_from: Weights | None = None,
     checkpoint: Path | None = None,
     progress: bool = False,
     workers: Workers = ALONE,
 ) -> tuple[Model, Training]:
-    """The model is never shown the test events. `start_from` gives it weights to begin with, where they fit."""
-    device = choose_device(settings.device)
+    """The model is never shown the test events. `start_from` gives it weights to begin with, where they fit.
+
+    After a `validated` training, this one lasts as many epochs as did best there.
+    """
+    device, history = choose_device(settings.device), dataset.history
+    if dataset.validation_stop < len(history):
+        history = history.with_log(history.log[: dataset.validation_stop])
     with _seeded(settings.seed, 0, device) as rng:
-        model = model_type(settings, dataset.schema).to(device)
-        model.attach(dataset.history.with_log(dataset.history.log[: dataset.validation_stop]))
+        own = settings.model_copy(update={"epochs": validated.best_epoch}) if validated else settings
+        model = model_type(own, dataset.schema).to(device)
+        model.attach(history)
         model.take_prepared(dataset.extras)
         if workers.size == 1:
             objective = model.objective(dataset.train_stop, rng)
@@ -64,6 +72,9 @@ def train(
         model.start_from(start_from)
     with Progress(console=Console(stderr=True), disable=not progress, redirect_stdout=False) as bar:
         epochs = _run_epochs(objective, workers, checkpoint if workers.is_first else None, bar)
+    model.settings = settings
+    if validated:
+        return model, replace(validated, device=str(device), refit=epochs)
     return model, Training(objective.measure, str(device), epochs, _best(epochs).epoch)
 
 

@@ -7,13 +7,30 @@ from typing import Any, ClassVar
 
 from pydantic import ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from ..clock import DAY, HOUR
 from ..graph import Schema
 from ..settings import Settings
 
 LEAST_MEMORY = 10**9
-HORIZONS_IN_SPAN = 20
-PERIODS = ((7 * DAY, HORIZONS_IN_SPAN), (DAY, 4), (HOUR, 4))  # a nightly table is in use for at least a day
+# Every other setting is part of the recipe.
+TASK = frozenset({"where", "goal", "horizon"})
+FILTERS = frozenset({"allow_self", "allow_seen", "allow", "block"})
+MACHINE = frozenset({"device", "max_memory"})
+RULES = TASK | FILTERS
+
+
+class IdFile(Settings):
+    """Stands for the ids in a file, among other entries of a list."""
+
+    file: Path
+
+
+IdList = Path | tuple[str | int | float | IdFile, ...]
+
+
+def files_of(listed: IdList | None) -> list[Path]:
+    if isinstance(listed, Path):
+        return [listed]
+    return [entry.file for entry in listed or () if isinstance(entry, IdFile)]
 
 
 class ModelSettings(Settings):
@@ -37,8 +54,8 @@ class ModelSettings(Settings):
 
     allow_self: bool = False
     allow_seen: bool = True
-    allow: Path | tuple[str | int, ...] | None = None
-    block: Path | tuple[str | int, ...] | None = None
+    allow: IdList | None = None
+    block: IdList | None = None
 
     @field_validator("max_memory", mode="wrap")
     @classmethod
@@ -54,10 +71,8 @@ class ModelSettings(Settings):
         return False
 
     def horizon_ticks(self, schema: Schema) -> int:
-        """By default the longest calendar period that the training events hold often enough."""
-        if self.horizon is not None:
-            return schema.clock.duration(self.horizon)
-        fitting = [
-            period for period, times in PERIODS if schema.clock.calendar and period * times <= schema.span
-        ]
-        return max(fitting[0] if fitting else schema.span // HORIZONS_IN_SPAN, schema.step)
+        return schema.default_horizon if self.horizon is None else schema.clock.duration(self.horizon)
+
+    def recipe(self) -> dict[str, Any]:
+        """The training settings that differ from the model's defaults."""
+        return self.model_dump(mode="json", exclude=set(RULES | MACHINE), exclude_defaults=True)

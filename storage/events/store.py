@@ -166,6 +166,10 @@ class EventStore:
         with self._lock(), _scratch() as scratch:
             return repair(self.folder, scratch)
 
+    def start_empty(self) -> None:
+        with self._turn() as manifest:
+            save(manifest, self.folder)
+
     def has_manifest(self) -> bool:
         """False only where the folder has no trace of a store: a lost manifest is damage."""
         return has_store(self.folder)
@@ -189,8 +193,8 @@ class EventStore:
         part = self._whole(NODE_TABLE).node_table
         return self._part_store.read(part) if part else None
 
-    def totals(self) -> IngestResult:
-        state = self._state()
+    def totals(self, staged: Path | None = None) -> IngestResult:
+        state = self._after(staged)
         return IngestResult(count_rows(state.parts), state.nodes)
 
     def fingerprint(self, staged: Path | None = None) -> str:

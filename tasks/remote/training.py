@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -13,11 +14,12 @@ from ray.train.torch import TorchConfig, TorchTrainer
 
 from ...pipelines.errors import TidegraphError
 from ...pipelines.graph import Dataset
-from ...pipelines.recommending import fit_prepared
-from ...pipelines.training.checkpoint import Weights
+from ...pipelines.recommending import Recommender, fit_prepared
+from ...pipelines.recommending.saved import describe, load_weights
 from ...pipelines.training.settings import ModelSettings
 from ...pipelines.training.workers import Workers
 from ...storage.errors import OperationError
+from ..settings import self_contained
 from .cluster import RETRIES, RayNodes, failures, gist
 
 MOST_WORKERS = 16  # each reads the whole history and takes every step, so more would share too little
@@ -30,8 +32,7 @@ class Fit:
     name: str
     settings: ModelSettings
     dataset: Path
-    checkpoint: Path
-    start_from: Weights | None
+    options: dict[str, Any]  # of `train`
     folder: Path  # receives the fitted model
 
 
@@ -45,7 +46,27 @@ class _Trainer(TorchTrainer):
         return [each for each in callbacks if type(each).__name__ != "PlacementGroupCleanerCallback"]
 
 
-def fit_together(fit: Fit, say: Callable[[str], None]) -> None:
+def fit_together(
+    dataset: Dataset,
+    name: str,
+    settings: ModelSettings,
+    shared: Path,
+    options: dict[str, Any],
+    say: Callable[[str], None],
+) -> Recommender:
+    """As `fit_prepared`. All workers must see the folder `shared`."""
+    with TemporaryDirectory(dir=shared) as folder:
+        fit = Fit(name, self_contained(settings), Path(folder, "dataset"), options, Path(folder, "model"))
+        dataset.save(fit.dataset)
+        _fit_despite_losses(fit, say)
+        saved = describe(fit.folder)
+        model = load_weights(fit.folder, saved, settings.device)
+    model.settings = settings
+    model.attach(dataset.history)
+    return Recommender(name, model, saved.eligibility, saved.training)
+
+
+def _fit_despite_losses(fit: Fit, say: Callable[[str], None]) -> None:
     """After a loss, the nodes still alive go on from the checkpoint. Ray's own retry would wait for a lost node."""
     for retries_left in range(RETRIES, -1, -1):
         ray_nodes = RayNodes.alive()
@@ -91,7 +112,8 @@ def _attempt(fit: Fit, ray_nodes: RayNodes, say: Callable[[str], None]) -> None:
 def _work(config: dict[str, Any]) -> None:
     torch.set_num_threads(config["threads"])
     fit, workers = config["fit"], Workers(get_context().get_world_rank(), get_context().get_world_size())
-    options = {"workers": workers, "checkpoint": fit.checkpoint, "start_from": fit.start_from}
-    recommender = fit_prepared(Dataset.load(fit.dataset), fit.name, fit.settings, **options)
+    recommender = fit_prepared(
+        Dataset.load(fit.dataset), fit.name, fit.settings, workers=workers, **fit.options
+    )
     if workers.is_first:
         recommender.save(fit.folder)

@@ -10,7 +10,7 @@ import typer
 
 from ..pipelines.errors import TidegraphError
 from ..storage.errors import OperationError
-from . import answers, logs, runs, servers
+from . import answers, logs, runs, servers, status
 
 app = typer.Typer(
     help="From a raw interaction log to next-link recommendations and clusters, every night.",
@@ -28,10 +28,11 @@ for command in (
     runs.report,
     servers.serve,
     servers.ui,
-    answers.status,
+    status.status,
     answers.sql,
     runs.promote,
     runs.forget,
+    runs.repair,
     logs.init,
     logs.example,
 ):

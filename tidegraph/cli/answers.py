@@ -1,13 +1,12 @@
 """Commands that only read the workspace."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..pipelines.errors import InputError
-from .device import Device, chosen_device
-from .options import RAY_FLAGS, Request, with_request
+from .options import DEVICE_FLAGS, RAY_FLAGS, Request, with_request
 from .output import Exact, Output, check_output, show_rows
 
 if TYPE_CHECKING:
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 UNKNOWN_IDS_NAMED = 20
 
 
-@with_request(RAY_FLAGS)
+@with_request(DEVICE_FLAGS, RAY_FLAGS)
 def recommend(
     request: Request,
     sources: Annotated[
@@ -30,7 +29,6 @@ def recommend(
     ] = None,
     output: Output = None,
     exact: Exact = False,
-    device: Device = None,
 ) -> None:
     """The champion's top k for some sources, or all."""
     from ..pipelines.duck import connect
@@ -38,13 +36,14 @@ def recommend(
     from ..storage.releases import require_release
 
     check_output(output)
-    device = device and chosen_device(request, device)  # the config file's waits until the model is needed
+    if "device" in request.flags:  # the config file's waits until the model is needed
+        _ = request.machine
     release = require_release(request.workspace)
     sources, k = list(dict.fromkeys(as_ids(sources or ()))), k or release.top_k
     with connect() as connection:
         rows = _from_table(connection, release, sources, k)
         if rows is None:
-            rows = connection.from_arrow(_from_model(request, release, sources, k, device))
+            rows = connection.from_arrow(_from_model(request, release, sources, k))
         show_rows(rows, "recommendations", output, request.json, exact)
 
 
@@ -74,17 +73,14 @@ def _from_table(
     )
 
 
-def _from_model(
-    request: Request, release: "Release", sources: list[str], k: int, device: str | None
-) -> "pa.Table":
+def _from_model(request: Request, release: "Release", sources: list[str], k: int) -> "pa.Table":
     from ..storage.pyfunc import Package
 
-    device = chosen_device(request, device)
     if not sources:
         from ..tasks.publishing import recommend_again
 
-        return recommend_again(release, k, request.ray_address, device)
-    model = Package(release.package, device).recommender
+        return recommend_again(release, k, request.machine)
+    model = Package(release.package, request.machine.device).recommender
     if unknown := [name for name, known in zip(sources, model.knows(sources), strict=True) if not known]:
         named, more = ", ".join(map(repr, unknown[:UNKNOWN_IDS_NAMED])), len(unknown[UNKNOWN_IDS_NAMED:])
         print(
@@ -111,44 +107,3 @@ def sql(request: Request, query: str, output: Output = None, exact: Exact = Fals
                 show_rows(rows, "rows", output, request.json, exact)
         except duckdb.Error as error:
             raise InputError(f"The query failed. {error}") from None
-
-
-@with_request()
-def status(request: Request) -> None:
-    """The champion, the last run and the age of the data."""
-    from ..pipelines.clock import SECOND, Clock
-    from ..storage.releases import current_release
-
-    workspace = request.workspace.require()
-    store, release, wall = workspace.store, current_release(workspace), Clock()
-    facts: dict[str, Any] = {"workspace": str(workspace.path), "events": 0, "nodes": 0, "champion": None}
-    lines = {"Workspace": str(workspace.path), "Events": "none", "Champion": "none yet"}
-    if store.exists() and (newest := store.newest()) is not None:
-        totals, clock, age = store.totals(), store.clock(), workspace.silence()
-        facts |= {"events": totals.events, "nodes": totals.nodes, "newest_event": clock.written(newest)}
-        facts["age_seconds"] = age / SECOND
-        lines["Events"] = f"{totals.events:,} among {totals.nodes:,} nodes"
-        lines["Newest event"] = (
-            f"{facts['newest_event']}, {'' if clock.calendar else 'ingested '}{wall.spoken(max(age, 0))} ago"
-        )
-    if release:
-        last = release.latest
-        facts |= last.model_dump(
-            mode="json", include={"champion", "weights_of", "pinned", "published_at", "reason", "run_id"}
-        )
-        monitoring = (release.last_run or last).scores.get("monitor", {})
-        facts |= {"name": release.name, "model": last.champion_model, "challenger": release.challenger}
-        facts |= {"events_observed": last.events, "monitoring": monitoring}
-        lines["Champion"] = (
-            f"{release.name} version {last.champion}: {last.champion_model}, with the weights of version "
-            f"{last.weights_of}{', pinned' * last.pinned}"
-        )
-        lines["Challenger"] = f"version {release.challenger}" if release.challenger else "none"
-        lines["Published"] = (
-            f"{last.published_at:%Y-%m-%d %H:%M} UTC, from {last.events:,} events. {last.reason}"
-        )
-        if monitoring:
-            lines["Monitoring"] = ", ".join(
-                f"{name} {round(value, 3):g}" for name, value in monitoring.items()
-            )
-    request.show(facts, "\n".join(f"{name:<14}{text}" for name, text in lines.items()))

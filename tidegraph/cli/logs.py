@@ -1,12 +1,15 @@
 """Commands about raw logs. They start no server."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..pipelines.errors import InputError
 from .options import CONFIG, LOG_FLAGS, Logs, Request, with_request
+
+if TYPE_CHECKING:
+    from ..pipelines.ingest import LogSettings
 
 
 @with_request(LOG_FLAGS)
@@ -16,25 +19,26 @@ def ingest(
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace the stored events in the time range of these logs.")
     ] = False,
-    undo: Annotated[bool, typer.Option("--undo", help="Take back the last ingest.")] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Take back the last ingest, or every held one.")
+    ] = False,
 ) -> None:
     """Only ingest and validate."""
-    from ..tasks.job import Job
+    from ..tasks.settings import resolved
 
     if undo and (logs or replace):
         raise InputError("--undo takes back the last ingest. Give it no log, and no --replace.")
     if not undo and not request.logs(logs):
         raise InputError("Name a log to ingest: tidegraph ingest LOG.")
-    job = Job(request.workspace, [] if undo else request.logs(logs), request.settings)
-    job.plan.refuse_unknown()
-    store = job.workspace.store
-    with job.workspace.writing():
+    workspace, settings = request.workspace, _log_settings(request)
+    with workspace.writing():
+        workspace.establish()
+        store = workspace.store
         if undo:
             result = store.undo()
         else:
-            staged = store.validate(store.stage(job.logs, job.plan.log, job.staged, replace))
-            job.workspace.establish()
-            result = store.commit(staged)
+            names = [resolved(log) for log in request.logs(logs)]
+            result = store.commit(store.stage(names, settings, workspace.scratch / "staged", replace))
     request.show(result.counts(), str(result))
 
 
@@ -46,15 +50,13 @@ def init(
 ) -> None:
     """Write a commented tidegraph.toml for a log."""
     from ..pipelines.ingest import config_text
-    from ..tasks.settings import Plan
 
     if output.exists():
         raise InputError(f"{output} exists already. Edit it, or delete it and try again.")
-    plan = Plan.parse(request.settings)
-    plan.refuse_unknown()
+    settings = _log_settings(request)
     if output.resolve().parent != Path.cwd():  # paths in a config file count from that file
         logs = [log if "://" in log else str(Path(log).absolute()) for log in logs]
-    text = config_text(logs, plan.log)
+    text = config_text(logs, settings)
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(text, "utf-8")
     print(f"Wrote {output}. Check it, then: tidegraph run{'' if output == CONFIG else f' --config {output}'}")
@@ -79,3 +81,13 @@ def example(
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text)
     print(f"Wrote {events:,} synthetic events to {path}. Next: tidegraph run {path}")
+
+
+def _log_settings(request: Request) -> "LogSettings":
+    """The other settings are a run's business, but a misspelt key must not pass for one of them."""
+    from ..pipelines.ingest import LogSettings
+    from ..pipelines.models import MODELS
+    from ..tasks.settings import own_part, refuse_unknown_keys
+
+    refuse_unknown_keys(request.settings, MODELS)
+    return own_part(LogSettings, request.settings)

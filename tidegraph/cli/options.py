@@ -2,7 +2,8 @@
 
 import inspect
 import json
-import tomllib
+import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import wraps
@@ -11,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..pipelines.errors import SettingsError
+from ..pipelines.errors import SettingsError, TidegraphError
+from ..tasks.config import checked_logs, read_config
 
 if TYPE_CHECKING:
     from ..storage.workspace import Workspace
+    from ..tasks.settings import Machine
 
 CONFIG = Path("tidegraph.toml")
-# In a config file, these count from that file.
-PATHS = ("workspace", "logs", "labels", "nodes", "allow", "block", "associations")
 
 LOG_FLAGS = {
     "source": ("COLUMN", "Who acts: a column's name, or its position from 1."),
@@ -30,7 +31,7 @@ LOG_FLAGS = {
     "time_unit": ("UNIT", "What numeric times count: ns, us, ms, s, m, h, d, excel or steps."),
 }
 TASK_FLAGS = {
-    "where": ("SQL", "Which rows count at all."),
+    "where": ("SQL", "Which rows count at all. Several must all hold; '' clears it."),
     "goal": ("SQL", "Which of them to predict; the others stay as context."),
     "horizon": ("LENGTH", "How far ahead lists should hold: 7d, 12h or a number in the log's unit."),
     "device": ("DEVICE", "auto (the default), cpu or cuda."),
@@ -41,6 +42,7 @@ RUN_FLAGS = {
     "clusters": ("K", "How many clusters; by default chosen from the data."),
     "labels": ("FILE", "True classes of nodes, to score the clusters against."),
 }
+DEVICE_FLAGS = {"device": TASK_FLAGS["device"]}
 RAY_FLAGS = {"ray_address": ("HOST:PORT", "A Ray cluster to spread the work over.")}
 
 Logs = Annotated[
@@ -55,7 +57,10 @@ class Request:
 
     workspace_path: str | None
     configured_logs: list[str]
-    settings: dict[str, Any]
+    flagged_logs: list[str]  # by --set
+    settings: dict[str, Any]  # the config file's, and over them the flags
+    flags: dict[str, Any]
+    config: Path | None
     json: bool
 
     @property
@@ -65,28 +70,36 @@ class Request:
         return Workspace(self.workspace_path or DEFAULT_WORKSPACE)
 
     @property
-    def ray_address(self) -> str | None:
+    def machine(self) -> "Machine":
         """For the commands that take no other setting."""
-        if self.settings.get("ray_address") is None:
-            return None
-        from ..tasks.settings import Plan
+        from ..tasks.settings import Machine
 
-        return Plan.parse({"ray_address": self.settings["ray_address"]}).run.ray_address
+        return Machine.parse(self.settings)
+
+    @property
+    def flow_parameters(self) -> dict[str, Any]:
+        """A flow reads the config file itself, to tell it from the flags."""
+        config = self.config and str(self.config.absolute())
+        return {"workspace": str(self.workspace.path), "settings": self.flags, "config": config}
 
     def logs(self, given: list[str] | None) -> list[str]:
         return given or self.configured_logs
+
+    def named_logs(self, given: list[str] | None) -> list[str]:
+        """Without the config file's, which a scheduled flow reads afresh."""
+        return given or self.flagged_logs
 
     def show(self, result: Any, text: str) -> None:
         print(json.dumps(result, default=str) if self.json else text)
 
 
 def with_request(
-    *flags: dict[str, tuple[str, str]], as_json: bool = True
+    *flags: dict[str, tuple[str, str]], as_json: bool = True, is_attempt: bool = False
 ) -> Callable[[Callable[..., None]], Any]:
     """Give a command the shared options and these `flags`, which reach it as its first argument, a `Request`."""
     named = {name: flag for group in flags for name, flag in group.items()}
-    shared = [_option(name, list[str] if name == "features" else str, *flag) for name, flag in named.items()]
-    if named.keys() - RAY_FLAGS.keys():
+    shared = [_option(name, list[str], *flag) for name, flag in named.items()]
+    if named.keys() - RAY_FLAGS.keys() - DEVICE_FLAGS.keys():
         shared.append(_option("set", list[str], "KEY=VALUE", "Any other setting. Repeatable."))
     shared.append(
         _option("workspace", str, "DIR", "The folder that holds everything.  [default: tidegraph-workspace]")
@@ -101,7 +114,14 @@ def with_request(
         @wraps(command)
         def wrapped(**arguments: Any) -> None:
             given = {option.name: arguments.pop(option.name) for option in shared}
-            command(_request(given), **arguments)
+            workspace = given["workspace"]
+            try:
+                request = _request(given)
+            except TidegraphError:
+                if is_attempt:
+                    _record_refusal(workspace)
+                raise
+            command(request, **arguments)
 
         own = list(inspect.signature(command).parameters.values())[1:]
         wrapped.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
@@ -138,45 +158,61 @@ def _option(name: str, kind: Any, metavar: str | None, help: str) -> inspect.Par
 
 
 def _request(given: dict[str, Any]) -> Request:
-    settings, as_json = _read_config(given.pop("config")), bool(given.pop("json", False))
-    for name, text in assignments(given.pop("set", None) or (), "--set").items():
-        table, dot, key = name.partition(".")
-        known = settings.get(table)
-        settings[table] = (
-            (known if isinstance(known, dict) else {}) | {key: value_of(text)} if dot else value_of(text)
-        )
-    if given.get("features"):
-        given["features"] = ",".join(given["features"])
-    settings |= {name: value for name, value in given.items() if value is not None}
-    logs, workspace = settings.pop("logs", []), settings.pop("workspace", None)
-    logs = logs if isinstance(logs, list) else [logs]
-    if not all(isinstance(path, str) for path in (*logs, workspace or "")):
-        raise SettingsError('Write logs and workspace as text: logs = ["exports/"], workspace = "models".')
-    return Request(workspace, logs, settings, as_json)
+    config, as_json = (
+        given.pop("config") or (CONFIG if CONFIG.exists() else None),
+        bool(given.pop("json", False)),
+    )
+    workspace, repeated = given.pop("workspace"), defaultdict(list)
+    for text in given.pop("set", None) or ():
+        [(name, value)] = assignments([text], "--set").items()
+        repeated[name].append(value_of(value))
+    flags: dict[str, Any] = {}
+    for name, values in (repeated | {name: values for name, values in given.items() if values}).items():
+        (table, dot, key), value = name.partition("."), _one_value(name, values)
+        flags[table] = _table(flags, table) | {key: value} if dot else value
+    settings = read_config(config) if config else {}
+    settings |= {
+        name: _table(settings, name) | value if isinstance(value, dict) else value
+        for name, value in flags.items()
+    }
+    workspace = workspace or settings.get("workspace")
+    logs = checked_logs(settings.get("logs", []), workspace)
+    settings, own = (
+        {name: each[name] for name in each.keys() - {"logs", "workspace"}} for each in (settings, flags)
+    )
+    return Request(workspace, logs, logs if "logs" in flags else [], settings, own, config, as_json)
 
 
-def _read_config(path: Path | None) -> dict[str, Any]:
-    if path is None and not CONFIG.exists():
-        return {}
-    path = path or CONFIG
-    try:
-        settings = {
-            name.replace("-", "_"): value
-            for name, value in tomllib.loads(path.read_text("utf-8-sig")).items()
-        }
-    except (OSError, ValueError, RecursionError) as error:
+def _table(settings: dict[str, Any], name: str) -> dict[str, Any]:
+    return settings[name] if isinstance(settings.get(name), dict) else {}
+
+
+def _one_value(name: str, values: list[Any]) -> Any:
+    """A setting given twice. No rule may be dropped that way, and nothing else without a word."""
+    values = [value for number, value in enumerate(values) if value not in values[:number]]
+    if len(values) == 1:
+        return values[0]
+    if name == "features":
+        return ",".join(map(str, values))
+    if name == "where" and all(values):
+        return " AND ".join(f"({condition})" for condition in values)
+    if name == "block" and all(values):
+        return [
+            entry for value in values for entry in (value if isinstance(value, list) else [{"file": value}])
+        ]
+    if name in ("where", "goal", "allow", "block"):
         raise SettingsError(
-            f"Cannot read the config file {path}: {error}. `tidegraph init LOG` writes one to start from."
-        ) from None
-    for name in PATHS:
-        if name == "logs" and isinstance(settings.get(name), list):
-            settings[name] = [_beside(path, log) for log in settings[name]]
-        elif name in settings:
-            settings[name] = _beside(path, settings[name])
-    return settings
+            f"{name} is given twice, and the two could be joined in more than one way. Give it once."
+        )
+    print(f"{name} is given more than once, and the last counts.", file=sys.stderr)
+    return values[-1]
 
 
-def _beside(config: Path, location: Any) -> Any:
-    if not isinstance(location, str) or "://" in location or location.startswith("env:"):
-        return location
-    return str(config.parent / Path(location).expanduser())
+def _record_refusal(path: str | None) -> None:
+    """Of the error in hand, so that `status` shows a night that a broken config file stopped."""
+    from ..storage.attempts import recorded_attempt
+    from ..storage.workspace import DEFAULT_WORKSPACE, Workspace
+
+    if (workspace := Workspace(path or DEFAULT_WORKSPACE)).exists():
+        with workspace.writing(), recorded_attempt(workspace):
+            raise

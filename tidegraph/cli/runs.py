@@ -7,7 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from ..pipelines.errors import InputError
+from ..storage.errors import OperationError
 from .options import (
+    DEVICE_FLAGS,
     LOG_FLAGS,
     RAY_FLAGS,
     RUN_FLAGS,
@@ -23,12 +25,18 @@ from .output import table
 HEADLINES = {"mrr": "MRR", "hits_at_10": "Hits@10", "ndcg_at_10": "NDCG@10"}
 
 
-@with_request(LOG_FLAGS, TASK_FLAGS, RUN_FLAGS, RAY_FLAGS)
-def run(request: Request, logs: Logs = None) -> None:
-    """Ingest, train, evaluate, cluster, register, publish and report."""
+@with_request(LOG_FLAGS, TASK_FLAGS, RUN_FLAGS, RAY_FLAGS, is_attempt=True)
+def run(
+    request: Request,
+    logs: Logs = None,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Publish the new events, though the feed check holds them.")
+    ] = False,
+) -> None:
+    """Ingest, check the feed, train or refresh, cluster, register, report and publish."""
     from .. import flows
 
-    result = flows.run(request.logs(logs), request.workspace.path, request.settings)
+    result = flows.run(request.named_logs(logs), **request.flow_parameters, accept=accept)
     scorers = {result["model"]: result["metrics"], **result["baselines"]}
     rows = [[name, *map(metrics.get, HEADLINES)] for name, metrics in scorers.items()]
     lines = {
@@ -38,7 +46,10 @@ def run(request: Request, logs: Logs = None) -> None:
         "Tables": result["tables"],
     }
     facts = "\n".join(f"{name:<10}{text}" for name, text in lines.items() if text)
-    request.show(result, f"\n{table(['', *HEADLINES.values()], rows)}\n\n{facts}")
+    if scored := result["scored"]:
+        dated = "" if scored["run_id"] == result["run_id"] else f", measured on {scored['at'][:10]}"
+        facts = f"{table(['', *HEADLINES.values()], rows)}\nScores of {scored['summary']}{dated}.\n\n{facts}"
+    request.show(result, f"\n{facts}")
 
 
 @with_request(LOG_FLAGS, TASK_FLAGS, RAY_FLAGS)
@@ -67,7 +78,9 @@ def compare(
         name: value_of(text) if text.startswith("[") else [value_of(each.strip()) for each in text.split(",")]
         for name, text in assignments(grid or (), "--grid").items()
     }
-    result = flows.compare(request.logs(logs), request.workspace.path, request.settings, names, values, by)
+    result = flows.compare(
+        request.named_logs(logs), **request.flow_parameters, models=names, grid=values, by=by
+    )
     request.show(
         result,
         f"\n{_leaderboard(result)}\n\nWinner    {result['winner']}, registered as version {result['version']}. "
@@ -106,12 +119,9 @@ def schedule(
     """Run on a schedule, until stopped."""
     from ..flows.schedule import serve_on, timetable
 
-    parameters = {
-        "logs": request.logs(logs),
-        "workspace": request.workspace.path,
-        "settings": request.settings,
-    }
-    serve_on(timetable(cron, every, zone), parameters, port)
+    serve_on(
+        timetable(cron, every, zone), {"logs": request.named_logs(logs), **request.flow_parameters}, port
+    )
 
 
 @with_request()
@@ -140,48 +150,61 @@ def report(
     request.show({"run_id": run, "report": pages[0], "pages": pages}, "\n".join(pages))
 
 
-@with_request(RAY_FLAGS)
+@with_request(DEVICE_FLAGS, RAY_FLAGS)
 def promote(
     request: Request,
     version: int,
     pin: Annotated[bool, typer.Option("--pin", help="Keep these weights until the next promote.")] = False,
 ) -> None:
     """Make a version the champion, or roll back to it."""
-    from ..tasks import manual
+    from ..tasks import promotion
 
-    entry = manual.promote(request.workspace, version, pin, request.ray_address)
-    fresh = f" Its weights are served as version {entry.champion}, which has observed the newest events."
+    entry = promotion.promote(request.workspace, version, pin, request.machine)
+    fresh = f" Its weights are served as version {entry.champion}, with today's events and block list."
     request.show(
         entry.model_dump(mode="json", include={"champion", "weights_of", "pinned", "model", "run_id"}),
         entry.reason + fresh * (entry.champion != version),
     )
 
 
-@with_request(RAY_FLAGS)
+@with_request(DEVICE_FLAGS, RAY_FLAGS)
 def forget(
     request: Request,
     node: Annotated[str, typer.Argument(metavar="ID")],
     side: Annotated[str | None, typer.Option(help="In a bipartite log: source or target.")] = None,
     delete_versions: Annotated[
         bool,
-        typer.Option(
-            "--delete-versions", help="Also delete the older versions that hold it, and their reports."
-        ),
+        typer.Option("--delete-versions", help="Also delete the older versions that hold it."),
     ] = False,
+    unseen: Annotated[bool, typer.Option("--unseen", help="Keep out an id that has not come yet.")] = False,
 ) -> None:
     """Erase a node, and keep it out of later ingests."""
-    from ..tasks import manual
+    from ..tasks import erasure
 
-    result = manual.forget(request.workspace, node, side, delete_versions, request.ray_address)
+    result = erasure.forget(request.workspace, node, side, delete_versions, request.machine, unseen)
     lines = [
         f"Erased the {result.side} {node!r}: {result.events:,} events and {result.rejected:,} rejected rows."
     ]
     if result.champion:
-        lines.append(f"The champion, version {result.champion}, and the published tables are without it.")
-    if older := ", ".join(map(str, result.older_versions)):
+        lines.append(
+            f"The champion, version {result.champion}, the published tables and the reports are without it."
+        )
+    if older := ", ".join(str(number) for number in result.older_versions if number not in result.undeleted):
         lines.append(
             f"Deleted the older versions that held it: {older}."
             if delete_versions
             else f"These older versions still hold it: {older}. Repeat with --delete-versions to delete them."
         )
     request.show(asdict(result), "\n".join(lines))
+    if result.undeleted:
+        causes = " ".join(f"Version {number}: {cause}" for number, cause in result.undeleted.items())
+        raise OperationError(f"Some versions still hold the id. {causes}")
+
+
+@with_request(DEVICE_FLAGS, RAY_FLAGS)
+def repair(request: Request) -> None:
+    """Mend a damaged workspace from its copies and the registry."""
+    from ..tasks.repair import repair
+
+    done = repair(request.workspace, request.machine)
+    request.show({"repairs": done}, "\n".join(done) or "Nothing is damaged.")

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .device import Device, chosen_device
-from .options import Request, with_request
+from .options import DEVICE_FLAGS, Request, with_request
 
 if TYPE_CHECKING:
     from ..storage.workspace import Workspace
@@ -18,14 +17,14 @@ Host = Annotated[str, typer.Option(help="The address to listen on. There is no l
 Port = Annotated[int, typer.Option(help="0 takes any free port.")]
 
 
-@with_request(as_json=False)
-def serve(request: Request, host: Host = "127.0.0.1", port: Port = 5001, device: Device = None) -> None:
+@with_request(DEVICE_FLAGS, as_json=False)
+def serve(request: Request, host: Host = "127.0.0.1", port: Port = 5001) -> None:
     """Answer requests from the champion over HTTP."""
     from ..storage.releases import require_release
     from ..storage.servers import listen
 
     require_release(request.workspace)
-    device = chosen_device(request, device)
+    device = request.machine.device
     with listen(port, host) as listener:
         from ..server import Champion, scoring_app
 

@@ -1,0 +1,140 @@
+"""Forgetting a node: in the store, the release, the reports and, if asked, the older versions."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..pipelines.clustering import Clustering
+from ..pipelines.errors import InputError
+from ..storage.attempts import last_attempt, save_attempt
+from ..storage.pyfunc import Package
+from ..storage.registry import Registry
+from ..storage.releases import Release, current_release, drop_old_releases
+from ..storage.reports import CLUSTER_ARTIFACTS, PAGES, write_cluster_report
+from ..storage.retention import discard_versions, prune
+from ..storage.tracking import Tracker, download, tracking_place
+from ..storage.workspace import Workspace
+from .publishing import package_path, publish_release, register_package
+from .settings import Machine
+from .setup import resources
+from .step import say
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    node: str
+    side: str
+    events: int
+    rejected: int
+    champion: int | None
+    older_versions: list[int]  # those that held the id
+    deleted: bool
+    undeleted: dict[int, str]  # why each of these could not be deleted
+
+
+def forget(
+    workspace: Workspace,
+    node: str,
+    side: str | None = None,
+    delete_versions: bool = False,
+    machine: Machine | None = None,
+    unseen: bool = False,
+) -> Forgotten:
+    """It reads no log and no list, and is safe to repeat, so a call that was cut short is finished by the next."""
+    machine = machine or Machine()
+    with workspace.require().writing(), resources(workspace, machine):
+        # A server that is down, or a damaged release, stops this before anything changes.
+        registry, previous = Registry(Tracker(workspace)), current_release(workspace)
+        previous = previous and previous.verified(thorough=True)
+        found = workspace.store.find(node, side)
+        node, side = found.node, found.side
+        older = _versions_holding(workspace, registry, node, side)
+        is_served = bool(previous and Package(previous.package).holds(node, side))
+        if not (found.known or older or is_served or unseen):
+            raise InputError(
+                f"The workspace has no {side} {node!r}, so nothing was erased. Check the id: letter case and leading "
+                "zeros count. To keep out an id that has not come yet, add --unseen."
+            )
+        erased = workspace.store.forget(node, side)
+        champion = previous.latest.champion if previous else None
+        if previous and is_served:
+            champion = _republish_without(workspace, previous, node, side, machine)
+        if release := current_release(workspace):
+            registry.follow(release)
+        drop_old_releases(workspace, keep=1)
+        shutil.rmtree(workspace.checkpoints, ignore_errors=True)
+        _clean_reports(workspace, registry.tracker, node, side)
+        if (attempt := last_attempt(workspace)) and node in attempt.message:
+            save_attempt(
+                workspace, attempt.model_copy(update={"message": attempt.message.replace(node, "…")})
+            )
+        undeleted = discard_versions(workspace, registry, older) if delete_versions else {}
+        for warning in prune(workspace, registry, release, keep=None) if delete_versions else ():
+            say(warning)  # failed runs may hold a package that no version names
+        return Forgotten(
+            node, side, erased.events, erased.rejected, champion, older, delete_versions, undeleted
+        )
+
+
+def _versions_holding(workspace: Workspace, registry: Registry, node: str, side: str) -> list[int]:
+    def holds(number: int) -> bool:
+        with TemporaryDirectory(dir=workspace.scratch) as scratch:
+            folder = registry.fetch(versions[number], Path(scratch))
+            return bool(folder and Package(folder).holds(node, side))
+
+    return list(filter(holds, sorted(versions := registry.versions())))
+
+
+def _republish_without(
+    workspace: Workspace, previous: Release, node: str, side: str, machine: Machine
+) -> int:
+    """From the champion's own history, so that no event is published that a run has not checked."""
+    package, last, clusters = Package(previous.package, machine.device), previous.latest, None
+    served, tracker = package.recommender, Tracker(workspace)
+    served.forget(node, side)
+    served.save(saved := workspace.scratch / "served")
+    if package.clustering:
+        package.clustering.without(node, side).save(clusters := workspace.scratch / "clusters")
+    totals, newest = workspace.store.accepted().totals(), served.newest
+    with tracker.run("forget") as run_id:
+        champion = register_package(
+            workspace, run_id, saved, clusters, package.scores, last.weights_of, fingerprint=""
+        )
+        del served, package
+        entry = last.following(
+            run_id=run_id,
+            action="forget",
+            reason="A node was erased; the weights stay.",
+            version=champion,
+            champion=champion,
+            as_of=newest,
+            events=min(totals.events, last.events),
+            nodes=min(totals.nodes, last.nodes),
+        )
+        clock = previous.training_clock.model_copy(
+            update={"newest": min(previous.training_clock.newest, newest)}
+        )
+        changes = {"entries": [*previous.entries, entry], "training_clock": clock, "inputs": ""}
+        release = previous.model_copy(update=changes | {"registry": tracking_place(), "name": tracker.name})
+        publish_release(workspace, release, package_path(workspace), machine)
+    return champion
+
+
+def _clean_reports(workspace: Workspace, tracker: Tracker, node: str, side: str) -> None:
+    """Only cluster reports name nodes. Their artifacts are rewritten too, since `report` rebuilds from those."""
+    runs = {run.info.run_id for run in tracker.kept_runs()}
+    for page in workspace.reports.glob(f"*/{PAGES['clusters']}"):
+        if page.parent.name not in runs:  # of another registry, so it cannot be made again
+            page.unlink()
+    for run_id in runs:
+        with TemporaryDirectory(dir=workspace.scratch) as scratch:
+            if (folder := download(tracker.client, run_id, CLUSTER_ARTIFACTS, Path(scratch))) is None:
+                continue
+            clustering = Clustering.load(folder)
+            if len((cleaned := clustering.without(node, side)).partners) == len(clustering.partners):
+                continue
+            cleaned.save(folder)
+            # The pages first: a repeated call finds what is left to do by the artifacts.
+            tracker.client.log_artifact(run_id, str(write_cluster_report(folder, workspace.reports / run_id)))
+            tracker.client.log_artifacts(run_id, str(folder), CLUSTER_ARTIFACTS)

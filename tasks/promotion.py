@@ -1,0 +1,166 @@
+"""Promoting a version by hand, which is also how to roll back."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..pipelines.clustering import Clustering
+from ..pipelines.errors import InputError
+from ..pipelines.recommending import Eligibility, Recommender
+from ..pipelines.recommending.saved import Description, describe
+from ..pipelines.training.settings import IdFile, IdList, files_of
+from ..storage.entries import Entry
+from ..storage.errors import DamageError
+from ..storage.events import EventStore
+from ..storage.pyfunc import Package
+from ..storage.registry import Registry
+from ..storage.releases import Memory, Release, TrainingClock, drop_old_releases, last_known_release
+from ..storage.remembered import recall
+from ..storage.repair import repair_manifest, repair_settings
+from ..storage.tracking import Tracker, tracking_place
+from ..storage.workspace import Workspace
+from .feed import held_message, hold_if_unusual
+from .prepared import Prepared, drop_history
+from .publishing import package_path, publish_release, register_package
+from .remembering import CONFIG, FLAGS
+from .scoring import Scores
+from .settings import AllSettings, Machine
+from .setup import recipe_of, resources
+from .step import say
+from .wording import differences
+
+
+def promote(workspace: Workspace, number: int, pin: bool = False, machine: Machine | None = None) -> Entry:
+    """Serve a version's weights under its rules. It needs nothing of the current release, which may be damaged."""
+    machine = machine or Machine()
+    with workspace.require().writing(), resources(workspace, machine):
+        previous = last_known_release(workspace)
+        for done in (*repair_manifest(workspace, previous), *repair_settings(workspace, previous)):
+            say(done)
+        registry = Registry(Tracker(workspace))
+        version = registry.version(number)
+        if (folder := registry.fetch(version, workspace.scratch / "fetched")) is None:
+            raise InputError(f"The files of version {number} have been deleted. Promote another version.")
+        package, memory = Package(folder), recall(workspace, previous)
+        saved = describe(package.saved_model)
+        settings, eligibility = _restored(saved, memory, previous, machine)
+        store, served = _on_checked_events(workspace, previous, package, settings, eligibility)
+        champion, weights_of = number, int(version.tags.get("weights_of", number))
+        clustering = _latest_clustering(previous)
+        is_up_to_date = (
+            version.tags["fingerprint"] == store.fingerprint()
+            and eligibility == saved.eligibility
+            and (package.clustering or not clustering)
+        )
+        with registry.tracker.run("promote") as run_id:
+            if not is_up_to_date:
+                parts = _saved_parts(workspace, served, clustering)
+                champion = register_package(
+                    workspace, run_id, *parts, package.scores, weights_of, fingerprint=store.fingerprint()
+                )
+                folder = package_path(workspace)
+            totals = store.totals()
+            entry = Entry(
+                run_id=run_id,
+                version=champion,
+                as_of=served.newest,
+                action="promote",
+                model=saved.name,
+                promoted=True,
+                champion=champion,
+                champion_model=saved.name,
+                weights_of=weights_of,
+                pinned=pin,
+                reason=f"Version {number} was promoted by hand{' and pinned' * pin}.",
+                events=totals.events,
+                nodes=totals.nodes,
+            )
+            release = Release(
+                registry=tracking_place(),
+                name=registry.name,
+                top_k=settings.run.top_k,
+                memory=Memory(settings=settings.remembered(), given=memory.given, overruled=[CONFIG, FLAGS]),
+                training_clock=TrainingClock(newest=entry.as_of, events=entry.events),
+                scored=scores.scored if (scores := Scores.read(package.scores)) else None,
+                entries=[*(previous.entries if previous else []), entry],
+                number=previous.number if previous else 0,
+            )
+            del served
+            drop_history()
+            publish_release(workspace, release, folder, machine)
+        registry.follow(release)
+        drop_old_releases(workspace)
+        for change in differences(AllSettings.parse(memory.settings).remembered(), settings.remembered()):
+            say(f"Restored: {change}")
+        return entry
+
+
+def _restored(
+    saved: Description, memory: Memory, previous: Release | None, machine: Machine
+) -> tuple[AllSettings, Eligibility]:
+    """The version's recipe, task and filters, with today's block list on top of its own."""
+    today = AllSettings.parse(memory.settings | {"device": machine.device})
+    rules = saved.settings.model_dump(include={"where", "goal", "horizon", "allow_self", "allow_seen"})
+    rules["allow"] = _as_named(saved.settings.allow, saved.eligibility.allow)
+    own_block = _as_named(saved.settings.block, saved.eligibility.block)
+    settings = today.with_recipe(recipe_of(saved), **rules, block=_joined(today.model.block, own_block))
+    if previous and not all(file.is_file() for file in files_of(today.model.block)):
+        say("Today's block file is missing, so the ids that were last read from it stay blocked.")
+        last_read = _joined(describe(previous.saved_model).eligibility.block, own_block)
+        return settings, Eligibility.read(settings.model.model_copy(update={"block": last_read}))
+    return settings, Eligibility.read(settings.model)
+
+
+def _as_named(listed: IdList | None, ids: tuple[str, ...] | None) -> IdList | None:
+    """A list's files go on being read afresh. Where one is gone, the ids saved with the version stand in."""
+    return listed if listed is not None and all(file.is_file() for file in files_of(listed)) else ids
+
+
+def _joined(first: IdList | None, second: IdList | None) -> IdList | None:
+    if not first or not second or first == second:
+        return first or second or None
+    entries: list[Any] = [
+        entry
+        for listed in (first, second)
+        for entry in ([IdFile(file=listed)] if isinstance(listed, Path) else listed)
+    ]
+    return tuple({entry if isinstance(entry, IdFile) else str(entry): entry for entry in entries}.values())
+
+
+def _on_checked_events(
+    workspace: Workspace,
+    previous: Release | None,
+    package: Package,
+    settings: AllSettings,
+    eligibility: Eligibility,
+) -> tuple[EventStore, Recommender]:
+    """Events that came since the last run face the feed check here, and held ones are left out."""
+
+    def bound_to(store: EventStore) -> tuple[Prepared, Recommender]:
+        prepared = Prepared.write(store, workspace.scratch, settings.model, None)
+        return prepared, prepared.bind(package.saved_model, settings.model, eligibility)
+
+    if not (causes := workspace.store.held()):
+        prepared, served = bound_to(workspace.store)
+        if not (causes := hold_if_unusual(workspace, prepared, previous, served) if previous else []):
+            workspace.store.accept()
+            return workspace.store, served
+    say(f"The held events are left out. {held_message(causes)}")
+    return workspace.store.accepted(), bound_to(workspace.store.accepted())[1]
+
+
+def _latest_clustering(previous: Release | None) -> Clustering | None:
+    """Clusters are not rolled back. A damaged release has none to hand on."""
+    with suppress(DamageError):
+        return Package(previous.verified(thorough=True).package).clustering if previous else None
+    return None
+
+
+def _saved_parts(
+    workspace: Workspace, served: Recommender, clustering: Clustering | None
+) -> tuple[Path, Path | None]:
+    served.save(model := workspace.scratch / "served")
+    if clustering is None:
+        return model, None
+    clustering.extended(served.model.history).save(clusters := workspace.scratch / "clusters")
+    return model, clusters
