@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import isolated, print_table, timed
+from benchmarks.protocols import fit_early_stopped
 from tidegraph.pipelines.clock import DAY
 from tidegraph.pipelines.metrics import area_under_curve
 
@@ -56,13 +57,13 @@ def next_snapshot_scores(
 
 def whole_fit(data: Path) -> float:
     """Seconds with the defaults, from events in memory: snapshots, walks, training and validation."""
-    events, fit = read_log(data, "uci"), tidegraph.fit
+    events, fit = read_log(data, "uci"), fit_early_stopped
     return timed(fit, events, "dysat", device="cpu")[1]
 
 
 def capped_fit(data: Path, train_events: int) -> list[str]:
     """What sampling costs on validation events, in a log small enough to be learned whole too."""
-    training = tidegraph.fit(read_log(data, "uci"), "dysat", train_events=train_events).training
+    training = fit_early_stopped(read_log(data, "uci"), "dysat", train_events=train_events).training
     return [f"{train_events:,}", f"{training.epochs[training.best_epoch - 1].validation:.3f}"]
 
 

@@ -7,7 +7,7 @@ from time import process_time
 import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import print_table
-from benchmarks.protocols import quantile_stops, tgb_mrr
+from benchmarks.protocols import fit_early_stopped, quantile_stops, tgb_mrr
 from tidegraph.pipelines.models import MODELS
 
 ENCODER_EPOCHS = 3
@@ -19,7 +19,7 @@ def rows(data: Path, name: str) -> Iterator[list[str]]:
     for encoder in (None, *(model for model in MODELS if model != "ranker")):
         settings = {"encoder": encoder, "encoder_settings": {"epochs": ENCODER_EPOCHS}} if encoder else {}
         started = process_time()
-        model = tidegraph.fit(events[:stop], validation=1 - start / stop, horizon=0, **settings)
+        model = fit_early_stopped(events[:stop], "ranker", validation=1 - start / stop, horizon=0, **settings)
         fitted = process_time()
         mrr = tgb_mrr(model, start, 1000)
         yield [

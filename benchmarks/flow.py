@@ -22,6 +22,7 @@ from pathlib import Path
 import tidegraph
 from tidegraph.pipelines.evaluation.evaluate import evaluate_from
 from tidegraph.pipelines.models import DEFAULT_MODEL, model_settings
+from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.reports import profile_log, write_artifacts, write_report
 from tidegraph.pipelines.recommending import fit_prepared, prepare_for
 
@@ -30,6 +31,7 @@ events, settings = tidegraph.read_events(log), model_settings(DEFAULT_MODEL, {})
 dataset = prepare_for(events, settings, test=0.15)
 model = fit_prepared(dataset, DEFAULT_MODEL, settings)
 summary = evaluate_from(model.model, model.eligibility, dataset.validation_stop).summary()
+model = fit_prepared(prepare(events), DEFAULT_MODEL, settings, validated=model.training)
 tidegraph.cluster(events), model.recommend(reasons=True), model.embed(), model.save(folder / "model")
 write_artifacts(folder, run={"model": DEFAULT_MODEL, "settings": {}}, profile=profile_log(events), evaluation=summary)
 write_report(folder, folder / "report.html")
@@ -49,8 +51,10 @@ def _timings(data: Path, folder: Path) -> Iterator[tuple[str, float]]:
     yield "--help", _python("-m", "tidegraph", "--help")
     yield "run, example log, new workspace", timed(call, workspace, "run", log)[1]
     yield "run with nothing new", timed(call, workspace, "run", log)[1]
-    (workspace / "published").unlink()
-    shutil.rmtree(workspace / "events")
+    for name in ("published", "release.copy.json", "settings.json"):
+        (workspace / name).unlink()
+    for name in ("events", "releases"):
+        shutil.rmtree(workspace / name)
     warm, bare = timed(call, workspace, "run", log)[1], _python("-c", BARE_RUN, log, folder / "bare")
     yield "run, example log, databases already made", warm
     yield "of which orchestration, tracking and storage", warm - bare

@@ -1,77 +1,71 @@
-"""online-retail, replayed week by week through the gate; then a broken candidate and a rollback."""
+"""Twelve nights of online-retail through the command line, the first with flags; then two bad exports and a rollback."""
 
 from collections.abc import Iterator
-from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from prefect.settings import PREFECT_API_URL, temporary_settings
+import pandas as pd
 
-from tidegraph import flows
-from tidegraph.flows.base import wait_for_records
-from tidegraph.storage.servers import PrefectServer
+from tidegraph.storage.releases import require_release
 from tidegraph.storage.workspace import Workspace
-from tidegraph.tasks.manual import promote
 
+from .commands import call
 from .measure import print_table, timed
 
-FIRST_CUT, WEEKS = date(2011, 1, 10), 8
-SETTINGS = {
-    "source": "CustomerID",
-    "target": "StockCode",
-    "time": "InvoiceDate",
-    "graph": "bipartite",
-    "where": "Quantity > 0",
-    "horizon": "7d",
-    "sample": 300,
-    "cluster_reruns": 0,
-}
-SHORT_TRAINING = {"epochs": 2, "queries": 4000}
-BROKEN = {"model": "tgn", "learning_rate": 1e-12, "epochs": 1}
+NIGHTS = 12
+FLAGS = [
+    *("--source=CustomerID", "--target=StockCode", "--time=InvoiceDate", "--graph=bipartite"),
+    *("--where=Quantity > 0", "--where=StockCode <> 'POST'", "--set=allow_seen=false"),
+]
+BROKEN_RULES = """SELECT count(*) AS n FROM recommendations WHERE target = 'POST'
+                  OR (source, target) IN (SELECT (source, target) FROM events WHERE Quantity::INT > 0)"""
 
 
 def run(data: Path) -> None:
-    """The runs share one process and one Prefect server, so their seconds leave out the start."""
-    with TemporaryDirectory() as folder, PrefectServer(Path(folder, "prefect"), "run") as server:
-        server.start()
-        server.wait()
-        header = ["Run", "Events", "Version", "Champion", "Live NDCG@10", "Cluster churn", "Seconds", "Gate"]
-        with temporary_settings({PREFECT_API_URL: server.api_url}):
-            print_table(header, _replay(data / "online-retail" / "by-day", Path(folder, "workspace")))
-            wait_for_records()
+    with TemporaryDirectory() as folder:
+        header = ["Night", "Events", "Version", "Weights of", "Scored", "NDCG@10", "Live NDCG@10", "Seconds"]
+        print_table(header, _nights(sorted((data / "online-retail/by-day").iterdir()), Path(folder)))
 
 
-def _replay(days: Path, workspace: Path) -> Iterator[list[Any]]:
-    first_weights = b""
-    for week in range(WEEKS):
-        cut = FIRST_CUT + timedelta(weeks=week)
-        logs = sorted(file for file in days.iterdir() if file.name < cut.isoformat())
-        yield _row(cut, *timed(flows.run, logs, workspace, SETTINGS | SHORT_TRAINING))
-        first_weights = first_weights or _weights(workspace)
-    broken, seconds = timed(flows.run, [], workspace, SETTINGS | BROKEN)
-    assert not broken["promoted"]
-    yield _row("untrained TGN", broken, seconds)
-    changed = _weights(workspace) != first_weights
-    rolled_back, seconds = timed(promote, Workspace(workspace), 1)
+def _nights(days: list[Path], folder: Path) -> Iterator[list[Any]]:
+    workspace, first = folder / "workspace", len(days) - NIGHTS + 1
+    for night, logs in enumerate([days[:first], *([day] for day in days[first:])]):
+        result, seconds = timed(call, workspace, "run", *logs, *([] if night else FLAGS))
+        assert call(workspace, "sql", BROKEN_RULES)["rows"] == [{"n": 0}]
+        scored, live = result["scored"], result["monitoring"].get("live_ndcg_at_10")
+        yield [
+            logs[-1].name[:10],
+            *(result[name] for name in ("events", "champion", "weights_of")),
+            "backtest" if scored["weights"] == "backtest" else f"version {scored['version']}",
+            f"{result['metrics']['ndcg_at_10']:.3f}",
+            "" if live is None else f"{live:.3f}",
+            round(seconds),
+        ]
+        if not night:
+            first_weights = _weights(workspace)
+    log = pd.concat([pd.read_csv(day, dtype=str) for day in days], ignore_index=True)
+    ids = log["CustomerID"]
+    for name, spoiled in {
+        "shuffled": ids.sample(frac=1, random_state=0).to_numpy(),
+        "re-keyed": "9" + ids,
+    }.items():
+        log.assign(CustomerID=spoiled).to_csv(export := folder / f"{name}.csv", index=False)
+        outcome, seconds = timed(_outcome, workspace, export)
+        events = call(workspace, "ingest", "--undo")["events"]
+        yield [f"A {name} export, then undo", events, outcome, "", "", "", "", round(seconds)]
+    promoted, seconds = timed(call, workspace, "promote", 1)
     assert _weights(workspace) == first_weights
-    outcome = "The first weights are back, byte for byte." if changed else "The first weights had never left."
-    yield ["promote 1", "", "", rolled_back.champion, "", "", round(seconds), outcome]
+    yield ["promote 1", "", promoted["champion"], promoted["weights_of"], "", "", "", round(seconds)]
 
 
-def _row(name: object, result: dict[str, Any], seconds: float) -> list[Any]:
-    watched = [result["monitoring"].get(measure) for measure in ("live_ndcg_at_10", "cluster_churn")]
-    shown = ["" if value is None else f"{value:.3f}" for value in watched]
-    return [
-        name,
-        result["events"],
-        result["version"],
-        result["champion"],
-        *shown,
-        round(seconds),
-        result["reason"],
-    ]
+def _outcome(workspace: Path, export: Path) -> str:
+    try:
+        call(workspace, "run", export)
+    except RuntimeError:
+        return call(workspace, "status")["last_attempt"]["outcome"]
+    return "published"
 
 
 def _weights(workspace: Path) -> bytes:
-    return next((workspace / "published").resolve().rglob("recommender/weights.safetensors")).read_bytes()
+    return (require_release(Workspace(workspace)).saved_model / "weights.safetensors").read_bytes()

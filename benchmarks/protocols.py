@@ -10,12 +10,13 @@ import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import print_table
 from tidegraph.pipelines.evaluation.next_event import rank_true_targets
-from tidegraph.pipelines.evaluation.scores import sample
 from tidegraph.pipelines.graph import NegativeSampler
+from tidegraph.pipelines.graph.arrays import sample
 from tidegraph.pipelines.graph.negatives import historical_pairs
 from tidegraph.pipelines.metrics import average_precision
+from tidegraph.pipelines.models import model_settings
 from tidegraph.pipelines.prepare import prepare
-from tidegraph.pipelines.recommending import Policy
+from tidegraph.pipelines.recommending import Policy, fit_prepared, prepare_for
 
 SEEDS = (0, 1, 2)
 DYGLIB_BATCH = 200
@@ -37,14 +38,20 @@ def fit_published(
     train_stop, test_start = quantile_stops(events)
     keep = np.arange(len(events)) < test_start
     if hide_nodes:
-        ends = prepare(events, 0, 0).history.log.ends
+        ends = prepare(events).history.log.ends
         hidden = sample(np.unique(ends[train_stop:]), int(ends.max()) // 10, np.random.default_rng(2020))
         keep[:train_stop] = ~np.isin(ends[:train_stop], hidden).any(1)
     known = replace(events, table=events.table.filter(keep))
     share = (test_start - train_stop) / len(known)
-    return tidegraph.fit(known, model, validation=share, allow_self=True, **settings).replay(
+    return fit_early_stopped(known, model, validation=share, allow_self=True, **settings).replay(
         events
     ), test_start
+
+
+def fit_early_stopped(events: tidegraph.Events, model: str, **settings: Any) -> tidegraph.Recommender:
+    """Unlike `tidegraph.fit`, it never trains on the validation events."""
+    chosen = model_settings(model, settings)
+    return fit_prepared(prepare_for(events, chosen), model, chosen)
 
 
 def dyglib_ap(recommender: tidegraph.Recommender, start: int, seed: int) -> tuple[float, float]:

@@ -42,18 +42,18 @@ def _rows(log: Path, folder: Path, on_ray: str, kill_node: Callable[[], None]) -
     one, two = (pq.read_table(folder / f"{name}.parquet") for name in ("alone", "spread"))
     yield [f"`recommend -k {LONG_LISTS}`", f"{len(one):,} rows", "the same" if one == two else "different"]
 
-    contests = timed(call, alone, "compare", *GRID), timed(call, spread, "compare", *GRID, on_ray)
-    yield ["`compare` of two trials, seconds", *(round(seconds) for _, seconds in contests)]
-    trials = [result["trials"] for result, _ in contests]
+    comparisons = timed(call, alone, "compare", *GRID), timed(call, spread, "compare", *GRID, on_ray)
+    yield ["`compare` of two trials, seconds", *(round(seconds) for _, seconds in comparisons)]
+    trials = [result["trials"] for result, _ in comparisons]
     yield ["Their validation NDCG@10", *(", ".join(f"{t['validation']:.4f}" for t in own) for own in trials)]
     yield ["Nodes that ran them", *(len({trial.get("node") for trial in own}) for own in trials)]
 
-    yield from _quality(", warm start, a node killed in training", None, _warm_run(spread, on_ray, kill_node))
+    yield from _quality(", a node killed in training", None, _interrupted_run(spread, on_ray, kill_node))
 
 
-def _warm_run(workspace: Path, on_ray: str, kill_node: Callable[[], None]) -> dict[str, Any]:
-    """The second node dies once an epoch has been saved."""
-    with start(workspace, "run", "--set=clustering=false", "--set=top_k=5", on_ray, "--json") as process:
+def _interrupted_run(workspace: Path, on_ray: str, kill_node: Callable[[], None]) -> dict[str, Any]:
+    """Another task, so that there is a backtest. The second node dies once an epoch has been saved."""
+    with start(workspace, "run", "--where=true", on_ray, "--json") as process:
         while process.poll() is None and not any(workspace.glob("checkpoints/*.safetensors")):
             time.sleep(0.05)
         [checkpoint] = workspace.glob("checkpoints/*.safetensors")
@@ -63,7 +63,6 @@ def _warm_run(workspace: Path, on_ray: str, kill_node: Callable[[], None]) -> di
         printed, said = process.communicate()
     assert process.returncode == 0 and "goes on" in said and "Ray workers: 1" in said, said
     result, client = json.loads(printed), Tracker(Workspace(workspace)).client
-    assert client.get_run(result["run_id"]).data.params["warm_started"] == "True"
     seconds = [each.value for each in client.get_metric_history(result["run_id"], "seconds")]
     assert first["seconds"] in seconds, "The first epoch was trained again."
     return result

@@ -10,7 +10,7 @@ from benchmarks.logs import read_log
 from benchmarks.measure import print_table
 from tidegraph.pipelines.graph import Dataset
 from tidegraph.pipelines.models import model_class, model_settings
-from tidegraph.pipelines.prepare import prepare
+from tidegraph.pipelines.recommending import prepare_for
 from tidegraph.pipelines.training import train
 
 CAP = {"train_events": 10_000}
@@ -25,7 +25,7 @@ def validation_ap(dataset: Dataset, name: str, settings: dict[str, Any]) -> str:
 
 
 def run(data: Path) -> None:
-    dataset = prepare(read_log(data, "uci"))
+    dataset = prepare_for(read_log(data, "uci"), model_settings("tgn", {}), test=0.15)
     print_table(
         ["Model", f"All {dataset.train_stop:,} training events", "train_events=10000"],
         (

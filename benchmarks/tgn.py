@@ -30,7 +30,7 @@ def speed(data: Path) -> None:
 
     events = read_log(data, "uci")
     with TemporaryDirectory() as folder:
-        prepare(events[: round(0.7 * len(events))], 0, 0).save(Path(folder))
+        prepare(events[: round(0.7 * len(events))]).save(Path(folder))
         jobs = {"PyG's TGN": (yardstick, data)} | {
             f"neighbours_at={at}": (events_per_second, Path(folder), at) for at in ("batch", "event")
         }

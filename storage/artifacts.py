@@ -37,12 +37,27 @@ def require_driver(location: str) -> None:
 
 
 class RunArtifacts:
+    """The client's own methods cache a run's folder by its id, which a copied workspace shares with its original."""
+
     def __init__(self, client: MlflowClient, run: Run) -> None:
         self._repository = get_artifact_repository(run.info.artifact_uri, tracking_uri=client.tracking_uri)
 
     def names(self) -> set[str]:
         """Of the files and folders at the top."""
         return {artifact.path for artifact in self._repository.list_artifacts()}
+
+    def download(self, name: str, folder: Path) -> Path | None:
+        if not self._repository.list_artifacts(name):
+            return None
+        folder.mkdir(parents=True, exist_ok=True)
+        return Path(self._repository.download_artifacts(name, str(folder)))
+
+    def upload(self, path: Path) -> None:
+        """A file or a folder, under its own name."""
+        if path.is_dir():
+            self._repository.log_artifacts(str(path), path.name)
+        else:
+            self._repository.log_artifact(str(path))
 
     def delete(self, name: str) -> None:
         if not isinstance(self._repository, LocalArtifactRepository):

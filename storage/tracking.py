@@ -75,14 +75,13 @@ def all_pages(search: Callable[..., PagedList[T]]) -> list[T]:
 def download(client: MlflowClient, run_id: str, path: str, folder: Path) -> Path | None:
     """A folder of a run's artifacts, or None if the run has no such folder."""
     try:
-        require_driver(client.get_run(run_id).info.artifact_uri)
-        listed = client.list_artifacts(run_id, path)
+        run = client.get_run(run_id)
     except MlflowException as error:
         if error.get_http_status_code() >= 500:
             raise
         raise InputError(f"MLflow has no run {run_id!r}. `tidegraph sql 'FROM runs'` lists them.") from None
-    folder.mkdir(parents=True, exist_ok=True)
-    return Path(client.download_artifacts(run_id, path, str(folder))) if listed else None
+    require_driver(run.info.artifact_uri)
+    return RunArtifacts(client, run).download(path, folder)
 
 
 class Tracker:

@@ -7,13 +7,14 @@ from tempfile import TemporaryDirectory
 
 from ..pipelines.clustering import Clustering
 from ..pipelines.errors import InputError
+from ..storage.artifacts import RunArtifacts
 from ..storage.attempts import last_attempt, save_attempt
 from ..storage.pyfunc import Package
 from ..storage.registry import Registry
 from ..storage.releases import Release, current_release, drop_old_releases
 from ..storage.reports import CLUSTER_ARTIFACTS, PAGES, write_cluster_report
 from ..storage.retention import discard_versions, prune
-from ..storage.tracking import Tracker, download, tracking_place
+from ..storage.tracking import Tracker, tracking_place
 from ..storage.workspace import Workspace
 from .publishing import package_path, publish_release, register_package
 from .settings import Machine
@@ -123,18 +124,18 @@ def _republish_without(
 
 def _clean_reports(workspace: Workspace, tracker: Tracker, node: str, side: str) -> None:
     """Only cluster reports name nodes. Their artifacts are rewritten too, since `report` rebuilds from those."""
-    runs = {run.info.run_id for run in tracker.kept_runs()}
+    runs = {run.info.run_id: RunArtifacts(tracker.client, run) for run in tracker.kept_runs()}
     for page in workspace.reports.glob(f"*/{PAGES['clusters']}"):
         if page.parent.name not in runs:  # of another registry, so it cannot be made again
             page.unlink()
-    for run_id in runs:
+    for run_id, artifacts in runs.items():
         with TemporaryDirectory(dir=workspace.scratch) as scratch:
-            if (folder := download(tracker.client, run_id, CLUSTER_ARTIFACTS, Path(scratch))) is None:
+            if (folder := artifacts.download(CLUSTER_ARTIFACTS, Path(scratch))) is None:
                 continue
             clustering = Clustering.load(folder)
             if len((cleaned := clustering.without(node, side)).partners) == len(clustering.partners):
                 continue
             cleaned.save(folder)
             # The pages first: a repeated call finds what is left to do by the artifacts.
-            tracker.client.log_artifact(run_id, str(write_cluster_report(folder, workspace.reports / run_id)))
-            tracker.client.log_artifacts(run_id, str(folder), CLUSTER_ARTIFACTS)
+            artifacts.upload(write_cluster_report(folder, workspace.reports / run_id))
+            artifacts.upload(folder)

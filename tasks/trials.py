@@ -106,10 +106,16 @@ def started(setup: Setup, trials: list[Trial]) -> AbstractContextManager[Sequenc
     drop_history()
     if not setup.settings.run.ray_address:
         return nullcontext([partial(trial_process.run_trial, trial.write()) for trial in trials])
+    from .remote.cluster import RayNodes
     from .remote.trials import spread
 
-    lists = self_contained(setup.settings.model).model_dump(include={"allow", "block"})
-    return spread([trial.model_copy(update={"settings": trial.settings | lists}).write() for trial in trials])
+    ray_nodes = RayNodes.alive(setup.settings.model.device)
+    own = self_contained(setup.settings.model).model_dump(include={"allow", "block"}) | {
+        "device": ray_nodes.device
+    }
+    return spread(
+        [trial.model_copy(update={"settings": trial.settings | own}).write() for trial in trials], ray_nodes
+    )
 
 
 @step

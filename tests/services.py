@@ -20,6 +20,8 @@ from pyarrow.csv import write_csv
 
 from tidegraph.cli import main
 from tidegraph.pipelines.example import example_log
+from tidegraph.pipelines.recommending.saved import describe
+from tidegraph.storage.releases import current_release
 from tidegraph.storage.servers import Server, listen
 from tidegraph.storage.workspace import Workspace
 
@@ -54,6 +56,14 @@ def contents(folder):
 def rows(workspace, query, *parameters):
     with workspace.connect() as connection:
         return connection.execute(query, parameters).fetchall()
+
+
+def served(workspace):
+    return describe(current_release(workspace).saved_model)
+
+
+def weights(workspace):
+    return (current_release(workspace).saved_model / "weights.safetensors").read_bytes()
 
 
 def eventually(check):
@@ -167,6 +177,19 @@ def team_prefect(prefect_server):
     with temporary_settings({PREFECT_API_URL: prefect_server}):
         yield prefect_server
         wait_for_records()
+
+
+@pytest.fixture
+def night(workspace, team_prefect, tmp_path):
+    """A run on one of the later parts."""
+    from tidegraph import flows
+
+    def run(part, **settings):
+        return flows.run(
+            write_part(tmp_path / f"{part}.csv", part), workspace.path, **{"clustering": False} | settings
+        )
+
+    return run
 
 
 @pytest.fixture

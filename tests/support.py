@@ -8,6 +8,7 @@ from tidegraph.pipelines.clock import HOUR, SECOND, Clock
 from tidegraph.pipelines.events import Events
 from tidegraph.pipelines.example import example_log
 from tidegraph.pipelines.models import model_class, model_settings
+from tidegraph.pipelines.prepare import prepare, split, split_by_shares
 from tidegraph.pipelines.recommending import prepare_for
 
 STEPS = Clock(calendar=False)
@@ -58,3 +59,8 @@ def streams(nodes=6, steps=12, longest=40):
     """Hypothesis: rows for `events_of`, with self-loops, repeats and shared times."""
     row = st.tuples(st.integers(1, nodes), st.integers(1, nodes), st.integers(0, steps))
     return st.lists(row, min_size=1, max_size=longest).map(lambda rows: sorted(rows, key=lambda row: row[2]))
+
+
+def split_70_15_15(events):
+    dataset = prepare(events)
+    return split(dataset, events, split_by_shares(dataset.history.log, 0.15, 0.15))

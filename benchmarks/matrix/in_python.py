@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 import tidegraph
 from benchmarks.measure import timed
+from benchmarks.protocols import fit_early_stopped
 from tidegraph.pipelines.clustering import cluster
 from tidegraph.pipelines.example import example_log
 from tidegraph.pipelines.models import model_settings
@@ -50,7 +51,7 @@ def model_features(log: Log, name: str, folder: Path) -> dict[str, float]:
         fitted.recommend(log.asking[0])
         return fitted
 
-    model, row["Fit"] = timed(answering, lambda: tidegraph.fit(earlier, name, epochs=1))
+    model, row["Fit"] = timed(answering, lambda: fit_early_stopped(earlier, name, epochs=1))
     row["Save"] = timed(model.save, folder)[1]
     model = None
     model, row["Load"] = timed(tidegraph.load, folder)

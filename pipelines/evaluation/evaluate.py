@@ -78,8 +78,8 @@ def evaluate(model: Recommender, events: Events, sample: int | None = None) -> E
             start = max(len(observed), unseen_start(judged.model))
             return evaluate_from(judged.model, judged.eligibility, start, sample)
     raise InputError(
-        "Some of these events are no later than those that the model has learned from or observed, so it may have "
-        "seen them. Evaluate on later events only; Events.split divides a log at a time."
+        "Some of these events are older than the newest the model has observed, or among those that it learned from. "
+        "Evaluate on later events only; Events.split divides a log at a time."
     )
 
 

@@ -18,8 +18,9 @@ from .list_scores import judged_horizon, score_lists
 
 REWRITTEN_SHARE, FEWEST_PAST_EVENTS = 0.2, 200
 TIMES_USUAL, TIMES_RECORD = 10, 3
-FEWEST_PERIODS, USUAL_PERIODS, MOST_PERIODS = 5, 28, 800
+FEWEST_PERIODS, WANTED_PERIODS, USUAL_PERIODS, MOST_PERIODS = 5, 8, 28, 800
 FEWEST_EVENTS, FEWEST_NODES = 200, 20  # for a count to be alarming at all
+FEWEST_HITS = 10  # to be expected; with fewer, even none at all may be chance
 SCORE_SHARE, SCORED_PERIODS, LISTS = 1 / 3, 4, 400
 
 
@@ -56,7 +57,7 @@ def collapsed_score(champion: Recommender, since: int, last_honest: float | None
     expected = min(usual.mean, usual.mean if last_honest is None else last_honest)
     for start, _ in periods.later[:1] + periods.later[1:][-SCORED_PERIODS:]:
         now = score_lists(champion, [int(model.history.log.time[start])], periods.length, LISTS)
-        if now.is_under(SCORE_SHARE * expected):
+        if expected * len(now) >= FEWEST_HITS and now.is_under(SCORE_SHARE * expected):
             return [
                 f"The champion's score has collapsed: NDCG@{K} {now.mean:.3f} on the new events, where "
                 f"{expected:.3f} is usual. Shuffled ids, or columns that changed places, do that."
@@ -74,13 +75,17 @@ class _Periods:
 
     @classmethod
     def around(cls, dataset: Dataset, since: int, horizon: int) -> "_Periods | None":
-        """As long as the new events last, but at most a horizon, and at least a day, which has a rhythm of its own."""
+        """As long as the new events last, but at most a horizon, and short enough for the past to hold several.
+
+        A day has a rhythm of its own, so it is divided only for a horizon that is shorter.
+        """
         log, schema = dataset.history.log, dataset.schema
         first = int(log.position(since + 1))
         if not 0 < first < len(log):
             return None
         shortest = max(DAY if schema.clock.calendar else horizon // 7, schema.step)
-        length = min(max(int(log.time[-1] - log.time[first]) + 1, shortest), max(horizon, schema.step))
+        longest = min(horizon, max(int(log.time[first - 1] - log.time[0]) // WANTED_PERIODS, shortest))
+        length = min(max(int(log.time[-1] - log.time[first]) + 1, shortest), max(longest, schema.step))
         # Counted from the last old event and from the first new one, so that no period lies across a silence between.
         numbers = np.concatenate(
             [

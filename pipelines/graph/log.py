@@ -71,6 +71,6 @@ class EventLog:
         return self.time[first_rows[pairs]]
 
     def queries(self, rows: np.ndarray, undirected: bool, rng: np.random.Generator) -> np.ndarray:
-        """The slot that asks in each goal event of `rows`: its source or, undirected, either end."""
+        """The source's slot in each goal event of `rows`. Undirected, one of the two nodes is chosen at random."""
         rows = rows[self.goal[rows]]
         return 2 * rows + (rng.integers(2, size=len(rows)) if undirected else 0)

@@ -87,7 +87,7 @@ def _run_epochs(
     np.empty(LARGE_BLOCK, np.uint8)
     checkpoint = Checkpoint(checkpoint_path, model, optimiser) if checkpoint_path else None
     finished, best_weights = checkpoint.restore() if checkpoint and checkpoint.path.exists() else ([], {})
-    if workers.size > 1:  # all go on from what the leader found
+    if workers.size > 1:  # all go on from what the first worker found
         weights, moments, finished, best_weights = workers.broadcast(
             (model.state_dict(), optimiser.state_dict(), finished, best_weights)
         )

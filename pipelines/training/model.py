@@ -51,7 +51,7 @@ class Model(nn.Module, ABC):
         """Set up training on the history's first `train_stop` events; the rest are for validation."""
 
     def shared_objective(self, train_stop: int, rng: np.random.Generator, workers: "Workers") -> "Objective":
-        """One member's share of `objective`, where the settings say `data_parallel`."""
+        """One worker's share of `objective`, where the settings say `data_parallel`."""
         raise NotImplementedError
 
     @abstractmethod

@@ -28,8 +28,8 @@ class Mirror:
 
     def _follow(self, table: np.ndarray, device: torch.device) -> Tensor:
         if len(self._table) < len(table):
-            room = max(len(table), len(self._table) * 5 // 4)
-            self._table, self._sent = torch.empty(room, table.shape[1], device=device), 0
+            capacity = max(len(table), len(self._table) * 5 // 4)
+            self._table, self._sent = torch.empty(capacity, table.shape[1], device=device), 0
         if self._sent < len(table):
             self._table[self._sent : len(table)].copy_(torch.from_numpy(table[self._sent :]))
             self._sent = len(table)

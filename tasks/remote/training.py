@@ -1,8 +1,8 @@
-"""Data-parallel training with Ray Train. Every worker runs the one training loop, as a member of a workers."""
+"""Data-parallel training with Ray Train. Every worker runs the one training loop, on its own share."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -69,7 +69,7 @@ def fit_together(
 def _fit_despite_losses(fit: Fit, say: Callable[[str], None]) -> None:
     """After a loss, the nodes still alive go on from the checkpoint. Ray's own retry would wait for a lost node."""
     for retries_left in range(RETRIES, -1, -1):
-        ray_nodes = RayNodes.alive()
+        ray_nodes = RayNodes.alive(fit.settings.device)
         try:
             with failures("training"):
                 _attempt(fit, ray_nodes, say)
@@ -91,6 +91,7 @@ def _fit_despite_losses(fit: Fit, say: Callable[[str], None]) -> None:
 def _attempt(fit: Fit, ray_nodes: RayNodes, say: Callable[[str], None]) -> None:
     count = min(len(ray_nodes.nodes), MOST_WORKERS)
     say(f"Ray workers: {count}.")
+    fit = replace(fit, settings=fit.settings.model_copy(update={"device": ray_nodes.device}))
     _Trainer(
         _work,
         train_loop_config={"fit": fit, "threads": ray_nodes.cpus},

@@ -22,9 +22,9 @@ from .cluster import CONNECT_SECONDS, RayNodes, gist, terminable, this_node
 
 
 @contextmanager
-def spread(trials: list[Path]) -> Iterator[list[Callable[[], Ending]]]:
+def spread(trials: list[Path], ray_nodes: RayNodes) -> Iterator[list[Callable[[], Ending]]]:
     """Start them all, and lend for each a function that waits for its end."""
-    ray_nodes, flow = RayNodes.alive(), FlowRunContext.get()
+    flow = FlowRunContext.get()
     if not _reach_prefect(ray_nodes) or flow is None:
         # prefect-ray's tasks report to Prefect themselves, and the workspace's own server listens on loopback only.
         plain = ray.remote(**ray_nodes.task_options)(_trial)

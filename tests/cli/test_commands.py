@@ -31,6 +31,9 @@ MISTAKES = [
     (["log.csv", "--config=missing.toml"], "missing.toml"),
     (["env:NO_SUCH_VARIABLE"], "NO_SUCH_VARIABLE"),
     (["times.csv"], "time"),
+    (["log.csv", "--goal=true", "--goal=false"], "given twice"),
+    (["log.csv", "--set=retrain_after=often"], "retrain_after"),
+    (["log.csv", "--where=false"], "No event meets"),
     pytest.param(
         ["log.csv", "--device=cuda"],
         "--device cpu",
@@ -40,27 +43,33 @@ MISTAKES = [
 
 
 @pytest.mark.parametrize(("arguments", "message"), MISTAKES)
-def test_a_mistake_exits_with_2_and_leaves_the_workspace_as_it_was(
-    cli, workspace, tmp_path, arguments, message
+def test_a_mistake_exits_with_2_stores_nothing_and_shows_in_status(
+    cli, workspace, team_prefect, tmp_path, arguments, message
 ):
     write_part(tmp_path / "log.csv", 1)
     (tmp_path / "times.csv").write_text("user,item,time\na,x,yesterday\nb,y,today\n")
     before = contents(workspace.path)
     assert message in cli("run", *arguments, "--workspace", workspace.path, code=2)
-    assert contents(workspace.path) == before
+    changed = {path for path, _ in contents(workspace.path).items() ^ before.items()}
+    attempt = cli("status", "--workspace", workspace.path, "--json")["last_attempt"]
+    assert (
+        changed == {workspace.attempt_file}
+        and attempt["outcome"] == "refused"
+        and message in attempt["message"]
+    )
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"), [(["short.csv"], "too short to split"), ([], "Name a log")]
 )
-def test_a_refused_first_run_makes_no_workspace(cli, tmp_path, arguments, message):
+def test_a_refused_first_run_makes_no_workspace(cli, team_prefect, tmp_path, arguments, message):
     (tmp_path / "short.csv").write_text(SHORT)
     assert message in cli("run", *arguments, "--workspace=a/b", code=2)
     assert not (tmp_path / "a").exists()
 
 
 @pytest.mark.parametrize(
-    "command", ["recommend", "status", "report", "serve", "ui", "promote 1", "forget a", "sql 1"]
+    "command", ["recommend", "status", "report", "serve", "ui", "promote 1", "forget a", "sql 1", "repair"]
 )
 def test_without_a_workspace_a_command_says_how_to_make_one(cli, tmp_path, command):
     assert "tidegraph run LOG" in cli(*command.split(), code=2)
@@ -153,6 +162,7 @@ def test_status_and_report_describe_the_run(cli, workspace, first_run):
     place = ["--workspace", workspace.path]
     status = cli("status", "--json", *place)
     assert (status["champion"], status["events"]) == (1, FIRST_EVENTS) and status["age_seconds"] > 0
+    assert status["last_attempt"]["outcome"] == "succeeded" and status["release_age_seconds"] > 0
     assert "tidegraph version 1" in cli("status", *place)
     pages = contents(workspace.reports)
     shutil.rmtree(workspace.reports)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.services import ODD_USERS, Command, eventually, rows
 from tidegraph.storage.workspace import Workspace
-from tidegraph.tasks import manual
+from tidegraph.tasks.erasure import forget
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +83,7 @@ def test_a_bad_request_gets_its_cause(serving, request_, status, cause):
 def test_picks_up_a_new_champion(serving):
     client, workspace = serving
     [top] = ask(client, [{"source": "007"}], k=1)
-    champion = manual.forget(workspace, top["target"]).champion
+    champion = forget(workspace, top["target"]).champion
     eventually(lambda: client.get("/champion").json() == {"version": champion})
     assert top["target"] not in [row["target"] for row in ask(client, [{"source": "007"}], k=1000)]
 

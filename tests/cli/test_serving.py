@@ -13,6 +13,7 @@ from tests.releases import TOP_K, publish, stocked
 from tidegraph import SettingsError
 from tidegraph.server import Champion, scoring_app
 from tidegraph.storage import pyfunc
+from tidegraph.storage.releases import Release
 from tidegraph.storage.workspace import Workspace
 
 ABSENT_DEVICE = f"cuda:{torch.cuda.device_count()}"
@@ -71,11 +72,12 @@ def test_mlflow_users_choose_the_device(shop, devices):
     assert devices == ["auto", "cpu"]
 
 
-def test_a_version_without_a_model_config_still_loads_and_is_served_on_the_device(shop, devices):
+def test_a_version_without_a_model_config_still_loads_and_is_served_on_the_device(shop, devices, monkeypatch):
     folder = shop.published / "model"
     described = Model.load(folder)
     del described.flavors["python_function"]["config"]
     described.save(folder / "MLmodel")
+    monkeypatch.setattr(Release, "damaged_files", lambda *_: [])  # the edit is meant
     mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
     Champion(shop, "cpu")
     assert devices == ["auto", "cpu"]
@@ -87,7 +89,7 @@ def test_a_package_takes_nothing_from_the_working_folder(shop, tmp_path, monkeyp
     private = {"pyproject.toml", "uv.lock", ".python-version"}
     for name in private:
         Path(name).touch()
-    pyfunc.save_package(tmp_path / "package", pyfunc.Package(shop.published / "model").recommender, None)
+    pyfunc.save_package(tmp_path / "package", pyfunc.Package(shop.published / "model").saved_model)
     assert not private & {path.name for path in Path("package").rglob("*")}
 
 

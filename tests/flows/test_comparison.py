@@ -41,6 +41,8 @@ def test_the_best_on_validation_is_registered_and_a_failure_loses_nothing(worksp
         (["--set=validation=0"], "chosen on validation"),
     ],
 )
-def test_a_bad_plan_is_refused_before_any_training(cli, first_run, tmp_path, arguments, message):
+def test_a_bad_plan_is_refused_before_any_training(
+    cli, first_run, team_prefect, tmp_path, arguments, message
+):
     assert message in cli("compare", first_run.log, *arguments, code=2)
     assert not list(tmp_path.iterdir())

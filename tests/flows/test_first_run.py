@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.services import FIRST_EVENTS, ODD_USERS, rows
+from tests.services import FIRST_EVENTS, ODD_USERS, rows, served
 from tidegraph.storage.tables import COLUMNS
 from tidegraph.storage.tracking import connect
 
@@ -46,10 +46,23 @@ def test_prefect_has_a_record_of_each_step(first_run):
             for name, state in db.execute("SELECT name, state_type FROM task_run")
         }
         assert db.execute("SELECT state_type FROM flow_run").fetchall() == [("COMPLETED",)]
-    assert {"ingest", "validate", "prepare", "train", "evaluate", "register", "report", "check_feed"} <= set(
-        tasks
-    )
+    assert {
+        "ingest",
+        "validate",
+        "prepare",
+        "backtest",
+        "fit_on_all_events",
+        "register",
+        "report",
+        "check_feed",
+    } <= set(tasks)
     assert set(tasks.values()) == {"COMPLETED"}
+
+
+def test_the_published_weights_learned_from_all_events_and_the_scored_ones_did_not(first_run):
+    scored = first_run.result["scored"]
+    assert served(first_run.workspace).schema.trained_until == first_run.workspace.store.newest()
+    assert scored["weights"] == "backtest" and scored["trained_until"] < scored["first"] < scored["last"]
 
 
 def test_mlflow_has_the_settings_the_curves_and_the_champion(first_run):

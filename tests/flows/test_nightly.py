@@ -9,65 +9,82 @@ from pathlib import Path
 
 import httpx
 import pytest
-from safetensors.torch import load_file
 
-from tests.services import LATER_EVENTS, QUICK, RealServer, contents, rows, write_part
+from tests.services import LATER_EVENTS, QUICK, RealServer, contents, rows, served, weights, write_part
 from tidegraph import InputError, flows
 from tidegraph.flows.base import wait_for_records
 from tidegraph.pipelines.evaluation.gate import Comparison
+from tidegraph.pipelines.prepare import prepare
+from tidegraph.storage.attempts import last_attempt
 from tidegraph.storage.errors import OperationError, SilentFeedError
 from tidegraph.storage.registry import Registry
-from tidegraph.storage.releases import current_release
 from tidegraph.storage.tracking import Tracker
-from tidegraph.tasks import data, gate, manual, release
+from tidegraph.tasks import data, prepared, release, tracking, training
+from tidegraph.tasks.promotion import promote
 
 pytestmark = pytest.mark.usefixtures("team_prefect")
-LEAN = QUICK | {"clustering": False}
-
-
-@pytest.fixture
-def night(workspace, tmp_path):
-    return lambda part, **settings: flows.run(
-        write_part(tmp_path / f"{part}.csv", part), workspace.path, **LEAN | settings
-    )
-
-
-@pytest.fixture
-def outcomes(monkeypatch):
-    """Decide the gate's next comparisons by hand; tests/pipelines/promotion covers how it finds them."""
-    planned = []
-    monkeypatch.setattr(
-        gate, "compare_with_champion", lambda *_: Comparison(planned.pop(0), 50, 0.3, 0.3, (-1, 1))
-    )
-    return planned
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    for step in (data.ingest, data.open_tracking, release.publish):
+    for step in (data.ingest, tracking.open_tracking, release.publish):
         monkeypatch.setattr(step, "retry_delay_seconds", 0)
-
-
-def weights(workspace):
-    tensors = load_file(next(workspace.published.resolve().rglob("weights.safetensors")))
-    return {name: tensor.tolist() for name, tensor in tensors.items()}
 
 
 def aliases(workspace):
     return Registry(Tracker(workspace)).aliases()
 
 
-def test_nothing_new_trains_nothing(workspace, first_run):
+def page(result):
+    return " ".join(Path(result["report"]).read_text("utf-8").split())
+
+
+def test_nothing_new_publishes_nothing(workspace, first_run):
     before = contents(workspace.releases)
-    result = flows.run(first_run.log, workspace.path, QUICK)
+    result = flows.run(first_run.log, workspace.path)
     assert (result["added"], result["trained"], result["promoted"], result["version"]) == (0, False, False, 1)
-    assert contents(workspace.releases) == before
+    assert result["metrics"] == first_run.result["metrics"] and contents(workspace.releases) == before
 
 
-def test_a_broken_candidate_loses_and_the_champion_sees_the_new_events(workspace, first_run, night):
-    first, original = weights(workspace), contents(first_run.workspace.mlflow)
-    blocked = rows(workspace, "SELECT mode(target) FROM recommendations")[0][0]
-    result = night(1, model="tgn", learning_rate=1e-12, block=[blocked], clustering=True)
+def test_the_weights_stay_until_a_training_is_due(workspace, first_run, night, tmp_path, monkeypatch):
+    first, whole, read = weights(workspace), Path(write_part(tmp_path / "whole.csv", 1)), []
+    monkeypatch.setattr(prepared, "prepare", lambda *given: read.append(1) or prepare(*given))
+    (few := tmp_path / "few.csv").write_text("\n".join(whole.read_text().splitlines()[:4]))
+    dated = flows.run(few, workspace.path, clustering=False, keep=1)
+    assert (dated["trained"], dated["promoted"], dated["champion"], dated["weights_of"]) == (
+        False,
+        False,
+        2,
+        1,
+    )
+    assert (dated["metrics"], dated["scored"]) == (first_run.result["metrics"], first_run.result["scored"])
+    assert "These scores date from" in page(dated) and len(read) == 1
+
+    fresh = night(1, retrain_after="50%")
+    assert (fresh["trained"], fresh["scored"]["version"], weights(workspace)) == (False, 1, first)
+    assert fresh["scored"]["first"] > fresh["scored"]["trained_until"] == first_run.result["scored"]["last"]
+    assert "the weights of version 1" in page(fresh) and fresh["monitoring"]["live_ndcg_at_10"] > 0
+    assert rows(workspace, "SELECT DISTINCT as_of = (SELECT max(time) FROM events) FROM recommendations") == [
+        (True,)
+    ]
+    assert set(Registry(Tracker(workspace)).versions()) == {1, 3}  # no refresh pushes out a training
+
+    due = night(1, retrain_after=None, warm_start=True)
+    assert (due["trained"], due["promoted"], due["weights_of"], due["scored"]["version"]) == (
+        True,
+        True,
+        4,
+        1,
+    )
+    assert served(workspace).schema.trained_until == workspace.store.newest() and weights(workspace) != first
+    assert Tracker(workspace).client.get_run(due["run_id"]).data.params["warm_started"] == "True"
+    assert rows(workspace, "SELECT trained FROM runs") == [(True,), (False,), (False,), (True,)]
+
+
+def test_a_losing_recipe_is_recorded_and_not_tried_again_at_once(workspace, first_run, night, capsys):
+    original = contents(first_run.workspace.mlflow)
+    useless = {"model": "tgn", "epochs": 1, "learning_rate": 1e-12, "margin": 0.1}
+    result = night(1, **useless, clustering=True)
     assert (result["added"], result["promoted"], result["version"], result["champion"]) == (
         LATER_EVENTS,
         False,
@@ -75,65 +92,52 @@ def test_a_broken_candidate_loses_and_the_champion_sees_the_new_events(workspace
         3,
     )
     assert aliases(workspace) == {"champion": 3, "challenger": 2}
-    assert weights(workspace) == first
-    assert rows(
-        workspace, "SELECT DISTINCT version, as_of = (SELECT max(time) FROM events) FROM recommendations"
-    ) == [(3, True)]
-    assert not rows(workspace, "FROM recommendations WHERE target = ?", blocked)
-    assert "Not promoted" in Path(result["report"]).read_text("utf-8")
-    assert result["monitoring"]["live_ndcg_at_10"] > 0 and "cluster_churn" in result["monitoring"]
+    assert (served(workspace).name, served(workspace).schema.trained_until) == (
+        "ranker",
+        workspace.store.newest(),
+    )
+    assert "Not promoted" in page(result) and "cluster_churn" in result["monitoring"]
     assert contents(first_run.workspace.mlflow) == original  # a copied workspace leaves its original alone
 
-
-def test_a_waiting_challenger_is_promoted_once_the_evidence_is_there(workspace, night, outcomes):
-    outcomes += ["undecided", "undecided", "undecided", "undecided", "passed"]
-    waiting = night(1)["version"]
-    night(2)
-    assert (current_release(workspace).waiting, current_release(workspace).latest.weights_of) == (waiting, 1)
-    result = night(3, keep=1)
-    assert not result["promoted"] and f"version {waiting}, becomes champion" in result["reason"]
-    published = current_release(workspace)
-    assert (published.latest.weights_of, published.waiting) == (waiting, result["version"])
-
-    assert set(Registry(Tracker(workspace)).versions()) == {result["version"], result["champion"]}
-    kept = [
-        *workspace.reports.iterdir(),
-        *(path.parents[1] for path in workspace.mlflow.glob("artifacts/*/*/*")),
-    ]
-    assert {path.name for path in kept} == {result["run_id"]}
-    assert rows(workspace, "SELECT count(*) FROM runs") == [(4,)]
+    assert not night(1, **useless, clustering=True)["published"]
+    assert "tries it again once the log reaches" in capsys.readouterr().err
+    assert promote(workspace, 2).champion == 2 and served(workspace).name == "tgn"
 
 
-def test_a_rollback_restores_the_weights_and_a_pin_holds_them(workspace, night, outcomes):
-    outcomes += ["passed", "passed"]
-    first = weights(workspace)
-    assert night(1)["promoted"] and weights(workspace) != first
-    entry = manual.promote(workspace, 1, pin=True)
-    assert (entry.champion, entry.weights_of, aliases(workspace)) == (3, 1, {"champion": 3})
-    assert weights(workspace) == first
-    assert rows(workspace, "SELECT DISTINCT as_of = (SELECT max(time) FROM events) FROM recommendations") == [
-        (True,)
-    ]
-    assert not night(1)["trained"]
-    result = night(2)
-    assert not result["promoted"] and "pinned" in result["reason"] and weights(workspace) == first
-    assert manual.promote(workspace, result["version"]).champion == result["version"]
+def test_a_recipe_that_passes_is_fitted_and_an_undecided_one_is_not(workspace, night, monkeypatch):
+    outcomes = iter(["undecided", "passed"])
+    monkeypatch.setattr(
+        training.gating, "compare", lambda *_: Comparison(next(outcomes), 50, 0.3, 0.3, (-1, 1))
+    )
+    assert not night(1, hidden=8)["promoted"] and served(workspace).settings.hidden == 64
+    assert night(2, hidden=8)["promoted"] and served(workspace).settings.hidden == 8
+    assert "challenger" not in aliases(workspace)
+
+
+def test_a_fit_that_went_wrong_is_not_published(workspace, night, monkeypatch):
+    before = contents(workspace.releases)
+    monkeypatch.setattr(training, "fault_of", lambda *_: "its scores are not finite")
+    with pytest.raises(OperationError, match=r"not finite\. The last release stays"):
+        night(1)
+    assert contents(workspace.releases) == before and last_attempt(workspace).outcome == "failed"
 
 
 def test_a_full_disk_leaves_the_last_release_and_the_next_run_resumes(workspace, night, monkeypatch, capsys):
-    def no_room(folder, *_):
+    def disk_full(folder, *_):
         (folder / "recommendations.parquet").write_bytes(b"PAR1")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     before = contents(workspace.releases)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr("tidegraph.tasks.publishing.write_tables", no_room)
-        night(1)
+        patch.setattr("tidegraph.tasks.publishing.write_tables", disk_full)
+        night(1, allow_seen=False)
     assert contents(workspace.releases) == before and aliases(workspace) == {"champion": 1}
     result = night(1)
     assert result["trained"] and "from its last finished epoch" in capsys.readouterr().err
-    assert aliases(workspace)["champion"] == result["champion"]
-    assert set(Registry(Tracker(workspace)).versions()) == {1, result["version"], result["champion"]}
+    assert (
+        aliases(workspace)["champion"] == result["champion"] and not served(workspace).eligibility.allow_seen
+    )
+    assert set(Registry(Tracker(workspace)).versions()) == {1, result["champion"]}
 
 
 def test_a_passing_failure_is_retried_and_a_silent_feed_fails_the_run(workspace, first_run, monkeypatch):
@@ -160,6 +164,7 @@ def test_bad_input_leaves_no_workspace_and_no_credentials(tmp_path, team_prefect
         httpx.post(f"{team_prefect}/{kind}/filter").json() for kind in ("flow_runs", "task_runs", "logs")
     ]
     assert "bucket/log.csv" in json.dumps(records)
+    assert any(run["state_type"] == "FAILED" and "bucket" in str(run["parameters"]) for run in records[0])
     assert "hunter2" not in f"{raised.value}{capsys.readouterr()}{json.dumps(records)}"
 
 
@@ -191,4 +196,4 @@ def test_a_teams_mlflow_server_down_and_then_up(workspace, first_run, night, tmp
         assert list((tmp_path / "team").rglob("MLmodel"))
         rebuilt = cli("report", result["run_id"], "--json")  # from a folder with no workspace
         assert Path(rebuilt["report"]).read_bytes() == Path(result["report"]).read_bytes()
-        assert manual.promote(workspace, result["version"]).champion == result["version"]
+        assert promote(workspace, result["version"]).champion == result["version"]

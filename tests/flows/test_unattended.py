@@ -10,14 +10,15 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.services import QUICK_FLAGS, Command, contents, eventually
+from tests.services import Command, contents, eventually
+from tidegraph.storage.attempts import last_attempt
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_in_training_leaves_no_process_and_the_champion_whole(workspace, stop):
     before = contents(workspace.releases)
     endless = ["--set=epochs=100000", "--set=patience=100000"]
-    with Command("run", "--workspace", workspace.path, *QUICK_FLAGS, *endless) as command:
+    with Command("run", "--workspace", workspace.path, *endless) as command:
         command.says("Training")
         eventually(lambda: list(workspace.checkpoints.glob("*.safetensors")))
         assert len(command.family()) > 1
@@ -25,7 +26,7 @@ def test_a_signal_in_training_leaves_no_process_and_the_champion_whole(workspace
         assert command.process.wait(60) in (128 + stop, -stop)
         assert command.family() == []
     assert "Traceback" not in "".join(command.said)
-    assert contents(workspace.releases) == before
+    assert contents(workspace.releases) == before and last_attempt(workspace).outcome == "interrupted"
 
 
 def test_prefect_yaml_deploys_to_a_work_pool(prefect_server, tmp_path):
@@ -37,4 +38,4 @@ def test_prefect_yaml_deploys_to_a_work_pool(prefect_server, tmp_path):
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"PREFECT_API_URL": prefect_server}, check=True)
     deployment = httpx.get(f"{prefect_server}/deployments/name/tidegraph-run/nightly", timeout=60).json()
     assert deployment["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
-    assert set(deployment["parameter_openapi_schema"]["properties"]) == set(deployment["parameters"])
+    assert set(deployment["parameter_openapi_schema"]["properties"]) > set(deployment["parameters"])

@@ -38,7 +38,7 @@ class Nights:
                 entry = Entry.model_construct(
                     run_id=run_id,
                     action="promote" if kind == "promotion" else "run",
-                    promoted=kind != "refresh",
+                    trained=kind not in ("refresh", "promotion"),
                     champion=number,
                     weights_of=weights_of or number,
                 )

@@ -10,7 +10,7 @@ from tidegraph.storage.databases import LocalDatabase
 from tidegraph.storage.releases import Entry, current_release
 from tidegraph.storage.tracking import Tracker, connect
 from tidegraph.storage.workspace import Workspace
-from tidegraph.tasks import manual
+from tidegraph.tasks.promotion import promote
 
 
 def test_writers_take_turns_even_while_the_folder_comes_and_goes(tmp_path):
@@ -49,7 +49,7 @@ def test_a_later_format_is_refused(workspace, name):
 
 def test_a_copy_that_lost_its_link_works_under_any_name(first_run, tmp_path):
     copy = Workspace(shutil.copytree(first_run.workspace.path, tmp_path / "it's [1] a=b 100%"))
-    manual.promote(copy, 1)
+    promote(copy, 1)
     assert copy.published.is_symlink()
     assert rows(copy, "SELECT action FROM runs") == [("run",), ("promote",)]
 

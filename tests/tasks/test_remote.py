@@ -87,7 +87,15 @@ def test_a_run_is_as_good_as_in_one_process_though_a_worker_dies(
     notes = watch_workers(monkeypatch, tmp_path)
     monkeypatch.setattr(shards, "NODES_IN_SHARD", 5)
     place = ["--workspace", workspace.path, "--json"]
-    run = ["run", "--set=epochs=3", "--set=queries=600", "--set=clustering=false", *place]
+    run = [
+        "run",
+        "--set=epochs=3",
+        "--set=queries=600",
+        "--set=clustering=false",
+        "--where=true",
+        "--set=sample=null",
+        *place,
+    ]
     result = cli(*run, "--ray-address", address)
 
     assert (tmp_path / "killed").exists()
@@ -137,10 +145,14 @@ def test_trials_run_on_both_nodes_and_one_may_fail(address, workspace, team_pref
 def test_trials_run_where_the_workers_cannot_reach_prefect(joined, tmp_path):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
+    from tidegraph.tasks.remote.cluster import RayNodes
     from tidegraph.tasks.remote.trials import spread
 
     closed = f"http://127.0.0.1:{free_port()}/api"
-    with temporary_settings({PREFECT_API_URL: closed}), spread([tmp_path / "absent.json"]) as [finish]:
+    with (
+        temporary_settings({PREFECT_API_URL: closed}),
+        spread([tmp_path / "absent.json"], RayNodes.alive()) as [finish],
+    ):
         assert "absent.json" in finish()["error"]
 
 

@@ -31,7 +31,7 @@ def wanted_slots(model: "Ranker") -> np.ndarray:
     log, settings = model.history.log, model.settings
     wanted = log.goal & ((log.source != log.target) | settings.allow_self)
     if not settings.allow_seen:
-        wanted &= log.pair_first_times(model.schema.undirected) == log.time
+        wanted &= model.history.pair_first_times(model.schema.undirected) == log.time
     return np.column_stack([wanted, wanted & model.schema.undirected]).ravel()
 
 

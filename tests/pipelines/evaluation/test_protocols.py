@@ -16,7 +16,7 @@ PAST = [("a", "b", 1), ("a", "b", 2), ("a", "c", 3), ("d", "a", 4), ("e", "f", 5
 
 
 def judges(later, **rules):
-    dataset = prepare(events_of(PAST + later), 0, 0)
+    dataset = prepare(events_of(PAST + later))
     return baselines(dataset.history, dataset.schema, SECOND), Policy(
         Eligibility(**rules), dataset.history, False
     )

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import events_of, streams
+from tests.support import events_of, split_70_15_15, streams
 from tidegraph.pipelines.graph import Dataset, NegativeSampler
 from tidegraph.pipelines.graph.batch_index import BatchIndex
 from tidegraph.pipelines.graph.negatives import historical_pairs
@@ -10,7 +10,7 @@ from tidegraph.pipelines.prepare import prepare
 
 
 def history_of(rows):
-    return prepare(events_of(rows), 0, 0).history
+    return prepare(events_of(rows)).history
 
 
 @given(streams(), st.data())
@@ -68,7 +68,7 @@ def test_historical_negatives_are_earlier_pairs_absent_now():
 
 
 def test_a_prepared_dataset_survives_saving(tmp_path):
-    dataset = prepare(events_of([(step % 3, step % 5, step) for step in range(40)], "bipartite"))
+    dataset = split_70_15_15(events_of([(step % 3, step % 5, step) for step in range(40)], "bipartite"))
     dataset.save(tmp_path)
     loaded = Dataset.load(tmp_path)
     assert (loaded.schema, loaded.train_stop, loaded.validation_stop) == (dataset.schema, 28, 34)

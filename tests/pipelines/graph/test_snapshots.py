@@ -23,7 +23,7 @@ TIMES = ["2024-01-28T12:00", "2024-01-28T23:30", "2024-01-29T08:00", "2024-01-31
 
 
 def log_of(rows):
-    return prepare(events_of(rows), 0, 0).history.log
+    return prepare(events_of(rows)).history.log
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def log_of(rows):
 def test_periods_follow_the_calendar_and_keep_the_empty_ones(period, zone, sizes):
     times = pa.array([Clock().ticks(time) for time in TIMES])
     events = replace(with_columns(events_of([(1, 2, 0)] * 5), time=times), clock=Clock(zone=zone))
-    period_index = PeriodIndex(Periods.parse(period, events.clock)).follow(prepare(events, 0, 0).history.log)
+    period_index = PeriodIndex(Periods.parse(period, events.clock)).follow(prepare(events).history.log)
     assert [stop - start for start, stop in period_index.window(5, 12)] == sizes
     assert len(period_index) == len(sizes)
 

@@ -112,10 +112,10 @@ def test_artifacts_are_plain_json(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(None, "no evaluation.json"), ('{"format": 1, "con', "damaged"), ('{"format": 2}', "later release")],
+    [(None, "no run.json"), ('{"format": 1, "con', "damaged"), ('{"format": 2}', "later release")],
 )
 def test_unusable_artifacts_are_refused_with_the_cause(stored, text, message):
-    path = stored / "evaluation.json"
+    path = stored / "run.json"
     path.unlink() if text is None else path.write_text(text)
     with pytest.raises(InputError, match=message):
         write_report(stored, stored / "report.html")

@@ -16,7 +16,7 @@ from tidegraph.pipelines.signals.tallies import scales
 
 
 def signals_of(events):
-    dataset = prepare(events, 0, 0)
+    dataset = prepare(events)
     return Signals(dataset.history, dataset.schema)
 
 

@@ -3,7 +3,7 @@ from copy import deepcopy
 import pytest
 import torch
 
-from tests.support import example_events
+from tests.support import example_events, split_70_15_15
 from tidegraph import SettingsError
 from tidegraph.pipelines.models import model_class, model_settings
 from tidegraph.pipelines.prepare import prepare
@@ -14,7 +14,7 @@ SMALL = {"tgn": {"dimensions": 8, "time_dimensions": 8}, "ranker": {}}
 
 
 def trained(name="tgn", checkpoint=None, events=None, **settings):
-    dataset = prepare(events or example_events(400))
+    dataset = split_70_15_15(events or example_events(400))
     return train(
         model_class(name), model_settings(name, SMALL[name] | settings), dataset, checkpoint=checkpoint
     )
@@ -39,14 +39,14 @@ def test_training_stops_after_patience_and_keeps_the_best_epoch(monkeypatch):
 
 def test_without_validation_every_epoch_runs():
     settings = model_settings("tgn", SMALL["tgn"] | {"epochs": 3, "patience": 1})
-    _, training = train(model_class("tgn"), settings, prepare(example_events(200), 0, 0))
+    _, training = train(model_class("tgn"), settings, prepare(example_events(200)))
     assert [epoch.validation for epoch in training.epochs] == [None] * 3 and training.best_epoch == 3
 
 
 @pytest.mark.parametrize("name", SMALL)
 def test_test_events_do_not_reach_the_weights(name):
     events = example_events(400)
-    table, stop = events.table, prepare(events).validation_stop
+    table, stop = events.table, split_70_15_15(events).validation_stop
     shuffled = table["target"].take([*range(stop), *reversed(range(stop, len(table)))])
     other = type(events)(table.set_column(1, "target", shuffled), events.graph, events.clock)
     assert_same_weights(trained(name, epochs=2)[0], trained(name, events=other, epochs=2)[0])

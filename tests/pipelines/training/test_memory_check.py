@@ -13,7 +13,7 @@ UNLIMITED_V1 = 9223372036854771712
 
 @pytest.fixture(scope="module")
 def dataset():
-    return prepare(example_events(), 0, 0)
+    return prepare(example_events())
 
 
 def job(name, **settings):

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.support import split_70_15_15
 from tidegraph.pipelines.ingest import LogSettings, assembly, event_file, select
-from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.reports import profile_log
 from tidegraph.storage.events import EventStore
 
@@ -30,7 +30,7 @@ def test_a_log_streamed_in_pieces_is_prepared_as_one_in_memory(tmp_path, monkeyp
     )
     assert [len(piece) for piece in streamed] == [70, 70, 70, 70, 19]
     assert profile_log(streamed) == profile_log(whole) and len(profile_log(whole)["negatives"]) == 3
-    ours, theirs = prepare(streamed), prepare(whole)
+    ours, theirs = split_70_15_15(streamed), split_70_15_15(whole)
     assert (ours.schema, ours.train_stop) == (theirs.schema, theirs.train_stop)
     assert ours.history.nodes.to_table() == theirs.history.nodes.to_table()
     np.testing.assert_equal(vars(ours.history.log), vars(theirs.history.log))

@@ -36,6 +36,9 @@ def test_a_forgotten_node_is_gone_from_every_file_and_stays_out(workspace, first
         "mlflow"
     }
 
+    cli("report", first_run.result["run_id"], *place)
+    assert {path.parts[-5] for path in files_that_hold(workspace.path, node)} == {"model"}  # version 1 alone
+
     cli("promote", 1, *place)
     assert not files_that_hold(workspace.releases, node)  # a rollback does not bring it back
 
@@ -43,6 +46,27 @@ def test_a_forgotten_node_is_gone_from_every_file_and_stays_out(workspace, first
     assert set(Registry(Tracker(workspace)).versions()) == {2, 3}
     assert cli("ingest", shutil.copy(first_run.log, "again.csv"), *place)["added"] == 0
     assert not files_that_hold(workspace.path, node)
+    assert {path.name for path in (workspace.reports / first_run.result["run_id"]).iterdir()} == {
+        "report.html",
+        "clusters.html",
+    }
+
+
+def test_forgetting_needs_no_block_file_and_cleans_older_reports(workspace, night, cli, tmp_path):
+    (block := tmp_path / "block.txt").write_text("item-1")
+    night(1, block=str(block), clustering=True, retrain_after="99%")
+    block.unlink()
+    assert len(files_that_hold(workspace.reports, "item-2")) == 2
+    cli("forget", "item-2", "--workspace", workspace.path)
+    assert not files_that_hold(workspace.reports, "item-2") + files_that_hold(workspace.releases, "item-2")
+    assert not rows(workspace, "FROM recommendations WHERE target = 'item-1'")
+
+
+def test_a_mistyped_id_is_no_success(workspace, cli):
+    place, before = ["--workspace", workspace.path], contents(workspace.events)
+    assert "nothing was erased" in cli("forget", "USER-1", *place, code=2)
+    assert contents(workspace.events) == before
+    assert cli("forget", "USER-1", "--unseen", *place, "--json")["events"] == 0
 
 
 def test_an_unknown_version_is_refused(workspace, cli):

@@ -1,0 +1,58 @@
+"""A whole workspace that 0.2.0 made: a run, an erasure, and a run whose candidate lost. Never write it again."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.services import rows, served, weights
+from tidegraph.storage.registry import Registry
+from tidegraph.storage.tracking import Tracker
+from tidegraph.storage.workspace import Workspace
+
+HERE = Path(__file__).parent / "0.2.0"
+ANSWERS = json.loads((HERE / "answers.json").read_text())
+PLACE = ["--workspace=workspace", "--json"]
+BROKEN_RULES = """SELECT count(*) FROM recommendations WHERE rank > 5 OR target = 'item-1' OR source = 'user-7'
+                  OR (source, target) IN (SELECT (source, target) FROM events WHERE quantity = '1')"""
+
+
+@pytest.fixture
+def old(tmp_path):
+    with tarfile.open(HERE / "shop.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Workspace(tmp_path / "workspace")
+
+
+def test_it_opens_with_its_events_versions_rules_and_answers_and_runs_on(old, cli, team_prefect):
+    status = cli("status", *PLACE)
+    assert {name: status[name] for name in ANSWERS["status"]} == ANSWERS["status"]
+    assert cli("sql", f"SELECT {', '.join(ANSWERS['runs'][0])} FROM runs", *PLACE)["rows"] == ANSWERS["runs"]
+    for name, asked in {
+        "published": ["--for=user-1", "--for=user-2"],
+        "longer": ["--for=user-1", "-k8"],
+    }.items():
+        answers = cli("recommend", *asked, *PLACE)["recommendations"]
+        assert answers == [pytest.approx(row | {"known": True}, abs=1e-3) for row in ANSWERS[name]]
+    assert set(Registry(Tracker(old)).versions()) == {1, 2, 3, 4}
+    assert len(cli("report", *PLACE)["pages"]) == 2
+
+    first = weights(old)
+    result = cli("run", "0.csv", "2.csv", "--set=clustering=false", "--set=sample=60", *PLACE)
+    assert (result["trained"], result["champion"], result["scored"]["version"]) == (True, 5, 1)
+    assert result["changes"] == ["clustering: default -> false", "sample: default -> 60"]
+    assert served(old).schema.trained_until == old.store.newest() and rows(old, BROKEN_RULES) == [(0,)]
+    cli("promote", 1, *PLACE)
+    assert weights(old) == first and rows(old, BROKEN_RULES) == [(0,)]
+
+
+@pytest.mark.parametrize("name", ["release.json", "model/data/content/recommender/weights.safetensors"])
+def test_its_damage_is_repaired_though_it_has_no_copies_or_checksums(old, cli, name):
+    first = weights(old)
+    (old.published / name).write_bytes((old.published / name).read_bytes()[:200])
+    assert name in cli("status", *PLACE, code=1)
+    cli("repair", *PLACE)
+    assert (
+        cli("status", *PLACE)["champion"] == 4 and weights(old) == first and rows(old, BROKEN_RULES) == [(0,)]
+    )
