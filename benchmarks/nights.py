@@ -1,4 +1,4 @@
-"""Twelve nights of online-retail through the command line, the first with flags; then two bad exports and a rollback."""
+"""Twelve nights of online-retail through the command line; then two bad exports and a rollback."""
 
 from collections.abc import Iterator
 from pathlib import Path
