@@ -96,7 +96,8 @@ def _load_meanwhile(workspace: Workspace) -> None:
     from ..storage.tracking import connect, team_uri
     from ..tasks import release  # noqa: F401
 
-    if not team_uri():
+    # MLflow would go on using the database of a first run that is refused, and taken away.
+    if workspace.events.exists() and not team_uri():
         connect(workspace)
 
 

@@ -30,23 +30,22 @@ def run(
         setup = configure(place, logs or [], settings or {}, config)
         with resources(place, setup.settings.machine):
             staged = data.validate(setup, data.ingest(setup))
-            if has_work := planning.has_work(setup, staged):
-                prepared = data.prepare(setup, staged)
-                plan = data.plan(setup, prepared, staged)
+            prepared = data.prepare(setup, staged) if planning.has_work(setup, staged) else None
+            plan = data.plan(setup, prepared, staged) if prepared else None
             stored = data.store_events(setup, staged)
-            with remembering(setup):
-                if has_work:
-                    feed.check_feed(setup, prepared, accept)
+            with remembering(setup, plan.settings if plan else setup.with_champions_recipe(setup.settings)):
+                if prepared and not accept:
+                    feed.check_feed(setup, prepared)
+                feed.accept_events(setup)
                 tracking.open_tracking(setup)
-                if has_work:
+                if prepared and plan:
                     with tracking.run(setup, f"{plan.action}-{plan.settings.run.model}") as run_id:
                         _publish(Night(setup, prepared, plan, run_id), stored)
                 else:
-                    place.store.accept()
                     say("The events and settings are those of the last run, so there is nothing to train.")
         tracking.tidy(setup)
         feed.check_silence(setup)
-        return outcome(place, stored, has_work, setup.changes)
+        return outcome(place, stored, plan is not None, setup.changes)
 
 
 def _publish(night: "Night", stored: "IngestResult") -> None:
@@ -54,13 +53,9 @@ def _publish(night: "Night", stored: "IngestResult") -> None:
     from ..tasks.release import Choice
 
     wanted, action = night.plan.settings, night.plan.action
-    if action == "refresh":
-        choice, served = Choice(wanted, scoring.judge_champion(night)), training.refresh(night)
-    elif action == "retrain":
-        choice, served = (
-            Choice(wanted, scoring.judge_champion(night)),
-            training.fit_on_all_events(night, None),
-        )
+    if action in ("refresh", "retrain"):
+        choice = Choice(wanted, scoring.judge_champion(night))
+        served = training.refresh(night) if action == "refresh" else training.fit_on_all_events(night, None)
     else:
         winner = candidate = training.backtest(night, wanted)
         comparison = None

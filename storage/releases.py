@@ -26,15 +26,16 @@ class Memory(BaseModel):
     """The settings that a run starts from."""
 
     settings: dict[str, Any] = {}
-    given: dict[str, str] = {}  # digests of the recipe, task and filters in the last `config` and `flags`
-    overruled: list[str] = []  # those of the two that a promotion by hand overrules, until they change
+    given: dict[str, str] = {}  # digests of the recipe, task and filters that each origin last gave
+    overruled: list[str] = []  # the origins that a promotion by hand overrules, until they change
 
 
 class TrainingClock(BaseModel):
     """The log as it was when `retrain_after` last started."""
 
     newest: int
-    events: int
+    events: int  # 0 where the weights have yet to learn from all events
+    ingest: str | None = None  # the id of the last
 
 
 class Release(BaseModel):

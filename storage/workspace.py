@@ -139,7 +139,7 @@ class Workspace:
 
     def _take_back(self, found: set[Path], made: list[Path]) -> None:
         with suppress(OSError):
-            for folder in {self.prefect, self.mlflow, self.scratch} - found:
+            for folder in {self.prefect, self.scratch} - found:
                 shutil.rmtree(folder, ignore_errors=True)
             for file in (self.attempt_file, self.manifest_file, self._lock_file):
                 if file not in found:

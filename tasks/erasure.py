@@ -2,17 +2,21 @@
 
 import shutil
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..pipelines.artifacts import read_artifact, require_artifact, write_artifacts
 from ..pipelines.clustering import Clustering
 from ..pipelines.errors import InputError
+from ..pipelines.reports import write_report
 from ..storage.artifacts import RunArtifacts
 from ..storage.attempts import last_attempt, save_attempt
+from ..storage.events import EventStore
 from ..storage.pyfunc import Package
 from ..storage.registry import Registry
 from ..storage.releases import Release, current_release, drop_old_releases
-from ..storage.reports import CLUSTER_ARTIFACTS, PAGES, write_cluster_report
+from ..storage.reports import CLUSTER_ARTIFACTS, PAGES, REPORT_ARTIFACTS, write_cluster_report
 from ..storage.retention import discard_versions, prune
 from ..storage.tracking import Tracker, tracking_place
 from ..storage.workspace import Workspace
@@ -66,10 +70,9 @@ def forget(
         drop_old_releases(workspace, keep=1)
         shutil.rmtree(workspace.checkpoints, ignore_errors=True)
         _clean_reports(workspace, registry.tracker, node, side)
-        if (attempt := last_attempt(workspace)) and node in attempt.message:
-            save_attempt(
-                workspace, attempt.model_copy(update={"message": attempt.message.replace(node, "…")})
-            )
+        if attempt := last_attempt(workspace):
+            [attempt.message] = workspace.store.without_forgotten([attempt.message]).values()
+            save_attempt(workspace, attempt)
         undeleted = discard_versions(workspace, registry, older) if delete_versions else {}
         for warning in prune(workspace, registry, release, keep=None) if delete_versions else ():
             say(warning)  # failed runs may hold a package that no version names
@@ -113,29 +116,48 @@ def _republish_without(
             events=min(totals.events, last.events),
             nodes=min(totals.nodes, last.nodes),
         )
-        clock = previous.training_clock.model_copy(
-            update={"newest": min(previous.training_clock.newest, newest)}
-        )
-        changes = {"entries": [*previous.entries, entry], "training_clock": clock, "inputs": ""}
+        changes = {"entries": [*previous.entries, entry], "inputs": ""}
         release = previous.model_copy(update=changes | {"registry": tracking_place(), "name": tracker.name})
         publish_release(workspace, release, package_path(workspace), machine)
     return champion
 
 
 def _clean_reports(workspace: Workspace, tracker: Tracker, node: str, side: str) -> None:
-    """Only cluster reports name nodes. Their artifacts are rewritten too, since `report` rebuilds from those."""
+    """Their artifacts are rewritten too, since `report` rebuilds from those."""
     runs = {run.info.run_id: RunArtifacts(tracker.client, run) for run in tracker.kept_runs()}
     for page in workspace.reports.glob(f"*/{PAGES['clusters']}"):
         if page.parent.name not in runs:  # of another registry, so it cannot be made again
             page.unlink()
     for run_id, artifacts in runs.items():
         with TemporaryDirectory(dir=workspace.scratch) as scratch:
-            if (folder := artifacts.download(CLUSTER_ARTIFACTS, Path(scratch))) is None:
-                continue
-            clustering = Clustering.load(folder)
-            if len((cleaned := clustering.without(node, side)).partners) == len(clustering.partners):
-                continue
-            cleaned.save(folder)
-            # The pages first: a repeated call finds what is left to do by the artifacts.
-            artifacts.upload(write_cluster_report(folder, workspace.reports / run_id))
-            artifacts.upload(folder)
+            pages = workspace.reports / run_id
+            # Each page goes up first, because a repeated call finds what is left to do by the artifacts.
+            if (folder := artifacts.download(CLUSTER_ARTIFACTS, Path(scratch))) and _cleaned_clusters(
+                folder, node, side
+            ):
+                artifacts.upload(write_cluster_report(folder, pages))
+                artifacts.upload(folder)
+            if (folder := artifacts.download(REPORT_ARTIFACTS, Path(scratch))) and _cleaned_texts(
+                folder, workspace.store
+            ):
+                artifacts.upload(write_report(folder, pages / PAGES["links"]))
+                artifacts.upload(folder)
+
+
+def _cleaned_clusters(folder: Path, node: str, side: str) -> bool:
+    clustering = Clustering.load(folder)
+    cleaned = clustering.without(node, side)
+    if is_changed := len(cleaned.partners) < len(clustering.partners):
+        cleaned.save(folder)
+    return is_changed
+
+
+def _cleaned_texts(folder: Path, store: EventStore) -> bool:
+    """The link report names no node, but a log's name or an ingest's note may."""
+    run, ingests = require_artifact(folder, "run"), read_artifact(folder, "ingests") or []
+    lists = [texts for texts in (run.get("logs"), *(ingest["notes"] for ingest in ingests)) if texts]
+    cleaned = store.without_forgotten(set(chain.from_iterable(lists)))
+    for texts in lists:
+        texts[:] = map(cleaned.get, texts)
+    write_artifacts(folder, run=run, ingests=ingests or None)
+    return any(text != clean for text, clean in cleaned.items())

@@ -14,16 +14,19 @@ from .step import say, step
 
 
 @step
-def check_feed(setup: Setup, prepared: Prepared, accept: bool = False) -> None:
-    store, previous, saved = setup.workspace.store, setup.previous, setup.champion
-    if accept and store.held():
-        say("The held events are accepted.")
-    if previous and saved and not accept:
+def check_feed(setup: Setup, prepared: Prepared) -> None:
+    if (previous := setup.previous) and (saved := setup.champion):
         readable = saved.schema.columns == prepared.dataset.schema.columns
         champion = prepared.bind(previous.saved_model, setup.settings.model) if readable else None
         if causes := hold_if_unusual(setup.workspace, prepared, previous, champion):
             raise HeldError(held_message(causes))
-    store.accept()
+
+
+@step
+def accept_events(setup: Setup) -> None:
+    if setup.workspace.store.held():
+        say("The held events are accepted.")
+    setup.workspace.store.accept()
 
 
 def hold_if_unusual(
@@ -31,7 +34,7 @@ def hold_if_unusual(
 ) -> list[str]:
     """The causes of the hold, if there is one now or was one already."""
     store, dataset = workspace.store, prepared.dataset
-    if store.held() or not store.has_unchecked() or (since := store.accepted().newest()) is None:
+    if store.held() or not store.has_unchecked() or (since := store.checked_until()) is None:
         return store.held()
     rewrite = store.rewrite()
     horizon = (champion and champion.model.horizon) or dataset.schema.default_horizon

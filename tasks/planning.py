@@ -39,7 +39,7 @@ def has_work(setup: Setup, staged: Path) -> bool:
         return True
     log = TrainingClock(newest=previous.latest.as_of, events=store.totals().events)
     candidate = _candidate(setup.settings, champion, previous, log.newest)
-    return candidate.recipe != recipe_of(champion) or _is_due(setup.settings, champion, previous, log)
+    return candidate.recipe != recipe_of(champion) or _is_due(setup, champion, previous, log)
 
 
 def plan_night(setup: Setup, prepared: Prepared, staged: Path, stored_events: int) -> Plan:
@@ -59,7 +59,7 @@ def plan_night(setup: Setup, prepared: Prepared, staged: Path, stored_events: in
         return Plan("gate", "The recipe has changed.", settings, inputs)
     if not readable or _is_new_task(settings, champion, schema):
         return Plan("backtest", "The task has changed, so the model is trained anew.", settings, inputs)
-    if _is_due(settings, champion, previous, log):
+    if _is_due(setup, champion, previous, log):
         return Plan("retrain", "The champion's recipe is trained again on all events.", settings, inputs)
     return Plan("refresh", "The weights stay, and the state and the tables move on.", settings, inputs)
 
@@ -107,20 +107,19 @@ def _is_new_task(settings: AllSettings, champion: Description, schema: Schema) -
     return (old.where, old.goal, champion.horizon) != (new.where, new.goal, new.horizon_ticks(schema))
 
 
-def _is_due(settings: AllSettings, champion: Description, previous: Release, log: TrainingClock) -> bool:
-    started, after = previous.training_clock, settings.run.retrain_after
+def _is_due(setup: Setup, champion: Description, previous: Release, log: TrainingClock) -> bool:
+    started, after = previous.training_clock, setup.settings.run.retrain_after
     if previous.latest.pinned:
         return False
-    if (
-        log.newest < started.newest or not started.events
-    ):  # events that it learned from are gone, or some never came
+    is_undone = started.ingest is not None and started.ingest not in setup.workspace.store.ingest_ids()
+    if is_undone or not started.events:
         return True
     elapsed, growth = log.newest - started.newest, abs(log.events / started.events - 1)
     if after is None:
         return elapsed >= (champion.horizon or champion.schema.default_horizon) or growth >= RETRAIN_SHARE
     if share := SHARE.fullmatch(after):
         return growth >= float(share[1]) / 100
-    return elapsed >= champion.schema.clock.duration(after)
+    return max(elapsed, 0) >= champion.schema.clock.duration(after)
 
 
 def _check_readable(champion: Description, prepared: Prepared, previous: Release) -> None:

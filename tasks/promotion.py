@@ -6,7 +6,10 @@ from typing import Any
 
 from ..pipelines.clustering import Clustering
 from ..pipelines.errors import InputError
+from ..pipelines.graph import Schema
+from ..pipelines.ingest import LogSettings
 from ..pipelines.recommending import Eligibility, Recommender
+from ..pipelines.recommending.id_lists import read_ids
 from ..pipelines.recommending.saved import Description, describe
 from ..pipelines.training.settings import IdFile, IdList, files_of
 from ..storage.entries import Entry
@@ -19,10 +22,11 @@ from ..storage.remembered import recall
 from ..storage.repair import repair_manifest, repair_settings
 from ..storage.tracking import Tracker, tracking_place
 from ..storage.workspace import Workspace
+from .config import read_config
 from .feed import held_message, hold_if_unusual
 from .prepared import Prepared, drop_history
-from .publishing import package_path, publish_release, register_package
-from .remembering import CONFIG, FLAGS
+from .publishing import clock_at, package_path, publish_release, register_package
+from .remembering import CONFIG, ORIGINS, digest_given
 from .scoring import Scores
 from .settings import AllSettings, Machine
 from .setup import recipe_of, resources
@@ -30,36 +34,36 @@ from .step import say
 from .wording import differences
 
 
-def promote(workspace: Workspace, number: int, pin: bool = False, machine: Machine | None = None) -> Entry:
+def promote(
+    workspace: Workspace,
+    number: int,
+    pin: bool = False,
+    machine: Machine | None = None,
+    config: str | None = None,
+) -> Entry:
     """Serve a version's weights under its rules. It needs nothing of the current release, which may be damaged."""
     machine = machine or Machine()
     with workspace.require().writing(), resources(workspace, machine):
         previous = last_known_release(workspace)
         for done in (*repair_manifest(workspace, previous), *repair_settings(workspace, previous)):
             say(done)
-        registry = Registry(Tracker(workspace))
+        registry, memory = Registry(Tracker(workspace)), recall(workspace, previous)
         version = registry.version(number)
         if (folder := registry.fetch(version, workspace.scratch / "fetched")) is None:
             raise InputError(f"The files of version {number} have been deleted. Promote another version.")
-        package, memory = Package(folder), recall(workspace, previous)
+        package = Package(folder)
         saved = describe(package.saved_model)
         settings, eligibility = _restored(saved, memory, previous, machine)
+        _restore_columns(workspace.store, saved.schema)
         store, served = _on_checked_events(workspace, previous, package, settings, eligibility)
         champion, weights_of = number, int(version.tags.get("weights_of", number))
-        clustering = _latest_clustering(previous)
-        is_up_to_date = (
-            version.tags["fingerprint"] == store.fingerprint()
-            and eligibility == saved.eligibility
-            and (package.clustering or not clustering)
-        )
+        clustering, fingerprint, totals = _latest_clustering(previous), store.fingerprint(), store.totals()
         with registry.tracker.run("promote") as run_id:
-            if not is_up_to_date:
-                parts = _saved_parts(workspace, served, clustering)
-                champion = register_package(
-                    workspace, run_id, *parts, package.scores, weights_of, fingerprint=store.fingerprint()
-                )
+            is_stale = version.tags["fingerprint"] != fingerprint or eligibility != saved.eligibility
+            if is_stale or (clustering and not package.clustering):
+                parts = *_saved_parts(workspace, served, clustering), package.scores
+                champion = register_package(workspace, run_id, *parts, weights_of, fingerprint=fingerprint)
                 folder = package_path(workspace)
-            totals = store.totals()
             entry = Entry(
                 run_id=run_id,
                 version=champion,
@@ -75,14 +79,19 @@ def promote(workspace: Workspace, number: int, pin: bool = False, machine: Machi
                 events=totals.events,
                 nodes=totals.nodes,
             )
+            scores, earlier = Scores.read(package.scores), previous.entries if previous else []
+            # A challenger or a winner has only a backtest's weights, so the next run fits its recipe.
+            was_served = any(each.weights_of == weights_of for each in earlier) or saved.training.refit
             release = Release(
                 registry=tracking_place(),
                 name=registry.name,
                 top_k=settings.run.top_k,
-                memory=Memory(settings=settings.remembered(), given=memory.given, overruled=[CONFIG, FLAGS]),
-                training_clock=TrainingClock(newest=entry.as_of, events=entry.events),
-                scored=scores.scored if (scores := Scores.read(package.scores)) else None,
-                entries=[*(previous.entries if previous else []), entry],
+                memory=_overruling(memory, settings, config),
+                training_clock=clock_at(entry, store)
+                if was_served
+                else TrainingClock(newest=entry.as_of, events=0),
+                scored=scores.scored if scores else None,
+                entries=[*earlier, entry],
                 number=previous.number if previous else 0,
             )
             del served
@@ -95,6 +104,26 @@ def promote(workspace: Workspace, number: int, pin: bool = False, machine: Machi
         return entry
 
 
+def _overruling(memory: Memory, settings: AllSettings, config: str | None) -> Memory:
+    """A config file that no run has recorded, as after an upgrade, counts as it is now."""
+    unrecorded = {CONFIG: digest_given(read_config(config))} if config else {}
+    return Memory(settings=settings.remembered(), given=unrecorded | memory.given, overruled=list(ORIGINS))
+
+
+def _restore_columns(store: EventStore, schema: Schema) -> None:
+    """The kind of graph, the features and whether there are kinds belong to the version's task."""
+    if store.held() or (mapping := store.mapping()) is None:
+        return
+    wanted = {"graph": schema.graph, "features": schema.feature_names} | (
+        {} if schema.kinds else {"kind": ""}
+    )
+    if changes := {
+        name: value for name, value in wanted.items() if (value or None) != (getattr(mapping, name) or None)
+    }:
+        store.ingest([], LogSettings.parse(changes))
+        say(f"Restored: how the log is read ({', '.join(changes)})")
+
+
 def _restored(
     saved: Description, memory: Memory, previous: Release | None, machine: Machine
 ) -> tuple[AllSettings, Eligibility]:
@@ -102,13 +131,18 @@ def _restored(
     today = AllSettings.parse(memory.settings | {"device": machine.device})
     rules = saved.settings.model_dump(include={"where", "goal", "horizon", "allow_self", "allow_seen"})
     rules["allow"] = _as_named(saved.settings.allow, saved.eligibility.allow)
-    own_block = _as_named(saved.settings.block, saved.eligibility.block)
-    settings = today.with_recipe(recipe_of(saved), **rules, block=_joined(today.model.block, own_block))
     if previous and not all(file.is_file() for file in files_of(today.model.block)):
         say("Today's block file is missing, so the ids that were last read from it stay blocked.")
-        last_read = _joined(describe(previous.saved_model).eligibility.block, own_block)
-        return settings, Eligibility.read(settings.model.model_copy(update={"block": last_read}))
-    return settings, Eligibility.read(settings.model)
+        blocked = describe(previous.saved_model).eligibility.block
+    else:
+        blocked = read_ids(today.model.block or ())
+    known = set(blocked)
+    own = _as_named(
+        saved.settings.block, tuple(name for name in saved.eligibility.block if name not in known)
+    )
+    settings = today.with_recipe(recipe_of(saved), **rules, block=_joined(today.model.block, own))
+    as_read = settings.model.model_copy(update={"block": _joined(blocked, own)})
+    return settings, Eligibility.read(as_read)
 
 
 def _as_named(listed: IdList | None, ids: tuple[str, ...] | None) -> IdList | None:

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from ..pipelines.recommending.saved import describe
 from ..pipelines.recommending.shards import all_embeddings, all_recommendations
+from ..storage.entries import Entry
+from ..storage.events import EventStore
 from ..storage.pyfunc import Package, save_package
 from ..storage.registry import Registry
-from ..storage.releases import MODEL, Release, switch_to
+from ..storage.releases import MODEL, Release, TrainingClock, switch_to
 from ..storage.tables import write_tables
 from ..storage.tracking import Tracker
 from ..storage.workspace import RELEASE_MANIFEST, Workspace
@@ -42,6 +44,12 @@ def register_package(
     }
     tags |= {"weights_of": str(weights_of)} if weights_of else {}
     return Registry(Tracker(workspace)).register(run_id, package, tags, artifact)
+
+
+def clock_at(entry: Entry, store: EventStore) -> TrainingClock:
+    return TrainingClock(
+        newest=entry.as_of, events=entry.events, ingest=next(reversed(store.ingest_ids()), None)
+    )
 
 
 def publish_release(workspace: Workspace, release: Release, package: Path, machine: Machine) -> None:

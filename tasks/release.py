@@ -15,13 +15,13 @@ from ..pipelines.reports.verdict import verdict
 from ..storage.entries import Entry, MetricsByScorer, now
 from ..storage.events import IngestResult
 from ..storage.registry import Registry
-from ..storage.releases import Release, TrainingClock
+from ..storage.releases import Release
 from ..storage.reports import REPORT_ARTIFACTS, render_reports
 from ..storage.tracking import tracking_place
 from .night import Night, log_scores
 from .planning import trial_key
 from .prepared import drop_history
-from .publishing import package_path, publish_release, register_package
+from .publishing import clock_at, package_path, publish_release, register_package
 from .scoring import Scores
 from .settings import AllSettings
 from .step import say, step
@@ -114,7 +114,7 @@ def report(night: Night, choice: Choice, served: Path, entry: Entry) -> None:
         "version": entry.version,
         "created": now().isoformat(timespec="seconds"),
         "fingerprint": store.fingerprint(),
-        "logs": [redact(log) for log in night.setup.logs],
+        "logs": list(store.without_forgotten(map(redact, night.setup.logs)).values()),
     }
     write_artifacts(
         night.artifacts,
@@ -134,7 +134,7 @@ def publish(night: Night, choice: Choice, entry: Entry) -> None:
     previous, champion, settings = night.setup.previous, night.setup.champion, choice.settings
     if previous and previous.latest.run_id == entry.run_id:  # an earlier try got as far as the link
         return
-    clock, challenger, next_trials = TrainingClock(newest=entry.as_of, events=entry.events), None, {}
+    clock, challenger, next_trials = clock_at(entry, night.workspace.store), None, {}
     if previous:
         clock = clock if entry.trained else previous.training_clock
         challenger = None if choice.candidate else previous.challenger

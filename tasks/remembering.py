@@ -11,7 +11,8 @@ from ..storage.releases import Memory
 from .config import FILES, located
 from .settings import NOT_REMEMBERED, OWN_KEYS, digest_of
 
-CONFIG, FLAGS = "config", "flags"
+ORIGINS = CONFIG, FLAGS, DEPLOYMENT = "config", "flags", "deployment"
+COLUMNS = {"graph", "kind", "features"}  # the store remembers these, but they are part of the task
 # Another choice of these drops the remembered settings of the old one.
 TABLE_OF = {"encoder": "encoder_settings", "cluster_model": "cluster_settings"}
 
@@ -25,15 +26,18 @@ class Combined:
     overruled: Values  # what was asked for in vain
 
 
-def combine(memory: Memory, config: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> Combined:
+def combine(
+    memory: Memory, config: Mapping[str, Any] | None, flags: Mapping[str, Any], origin: str = FLAGS
+) -> Combined:
     """A config file replaces what is remembered, and flags beat both.
 
     After a promotion by hand, each of the two gives no recipe, task or filter for as long as it stays the same.
+    A deployment's flags have an `origin` of their own, so that a run by hand does not count as a change to them.
     """
     layers = {
-        name: _absolute(layer) for name, layer in {CONFIG: config, FLAGS: flags}.items() if layer is not None
+        name: _absolute(layer) for name, layer in {CONFIG: config, origin: flags}.items() if layer is not None
     }
-    given = {name: digest_of(steering(layer)) for name, layer in layers.items()}
+    given = {name: digest_given(layer) for name, layer in layers.items()}
     overruled = [
         name for name in memory.overruled if given.get(name, memory.given.get(name)) == memory.given.get(name)
     ]
@@ -46,7 +50,7 @@ def combine(memory: Memory, config: Mapping[str, Any] | None, flags: Mapping[str
     values = dict(memory.settings)
     if CONFIG in layers:
         values = steering(values) if CONFIG in overruled else {}
-    values = _without_outdated(values, layers[FLAGS])
+    values = _without_outdated(values, layers[origin])
     for layer in layers.values():
         values = _laid_over(values, layer)
     return Combined(
@@ -54,9 +58,13 @@ def combine(memory: Memory, config: Mapping[str, Any] | None, flags: Mapping[str
     )
 
 
+def digest_given(layer: Mapping[str, Any]) -> str:
+    return digest_of(steering(_absolute(layer)))
+
+
 def steering(values: Mapping[str, Any]) -> Values:
     """The recipe, the task and the filters."""
-    others = (OWN_KEYS | NOT_REMEMBERED) - {"model"}
+    others = (OWN_KEYS | NOT_REMEMBERED | {"logs", "workspace"}) - {"model", *COLUMNS}
     return {name: value for name, value in values.items() if name not in others}
 
 

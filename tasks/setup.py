@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
+from prefect.runtime import deployment
+
 from ..pipelines.errors import TidegraphError
+from ..pipelines.models import DEFAULT_MODEL
 from ..pipelines.recommending import Eligibility
 from ..pipelines.recommending.saved import Description, describe
 from ..pipelines.training.settings import TASK
@@ -16,7 +19,7 @@ from ..storage.remembered import recall, remember
 from ..storage.workspace import Workspace
 from .config import read_config
 from .prepared import drop_history
-from .remembering import combine
+from .remembering import DEPLOYMENT, FLAGS, combine
 from .settings import AllSettings, Machine, resolved
 from .step import say, step
 from .wording import differences, spelled
@@ -60,24 +63,27 @@ def check_workspace(workspace: Workspace) -> None:
 def configure(workspace: Workspace, logs: list[str], flags: Mapping[str, Any], config: str | None) -> Setup:
     logs, configured = logs_and_config(logs, config)
     previous = current_release(workspace)
-    combined = combine(recall(workspace, previous), configured, flags)
+    memory = recall(workspace, previous)
+    combined = combine(memory, configured, flags, DEPLOYMENT if deployment.id else FLAGS)
     settings = AllSettings.parse(combined.values)
     if vain := {name: value for name, value in combined.overruled.items() if _differs(name, value, settings)}:
         say(
-            f"Ignored, because a promotion by hand stands until these change: {_listed(vain)}. "
-            "Change a setting, or promote another version, to end that."
+            f"Ignored, because a promotion by hand stands: {_listed(vain)}. To end that, change the recipe, the task "
+            "or a filter where these are given, or promote another version."
         )
     changes = []
     if previous:
         champion = describe(previous.saved_model)
         settings = _pinned(settings, champion, previous) if previous.latest.pinned else settings
-        before, kept = AllSettings.parse(combined.memory.settings).remembered(), settings.remembered()
+        before, kept = AllSettings.parse(memory.settings).remembered(), settings.remembered()
         changes = differences(before, kept) + list(
             _list_changes(champion.eligibility, Eligibility.read(settings.model))
         )
     for change in changes:
         say(f"Changed since the last run: {change}")
-    return Setup(workspace, settings, combined.memory, logs, changes)
+    # What a pin ignores must still count as new once the pin is lifted.
+    is_pinned = previous and previous.latest.pinned
+    return Setup(workspace, settings, memory if is_pinned else combined.memory, logs, changes)
 
 
 def logs_and_config(logs: Iterable[str], config: str | None) -> tuple[list[str], dict[str, Any] | None]:
@@ -91,17 +97,20 @@ def logs_and_config(logs: Iterable[str], config: str | None) -> tuple[list[str],
 
 
 @contextmanager
-def remembering(setup: Setup) -> Iterator[None]:
+def remembering(setup: Setup, settings: AllSettings) -> Iterator[None]:
     """The settings hold from here on, though the night be held or fail, unless they are what is refused."""
     workspace, previous = setup.workspace, setup.previous
     before = recall(workspace, previous)
-    if (memory := setup.memory_of(setup.settings)) != before:
+    if (memory := setup.memory_of(settings)) != before:
         remember(workspace, previous, memory)
     try:
         yield
     except TidegraphError:
         if setup.previous == previous:
-            remember(workspace, previous, before if previous else memory)
+            rules_alone = setup.memory_of(
+                settings.with_recipe({"model": DEFAULT_MODEL})
+            )  # none are in force yet
+            remember(workspace, previous, before if previous else rules_alone)
         raise
 
 

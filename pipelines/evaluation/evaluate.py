@@ -84,9 +84,12 @@ def evaluate(model: Recommender, events: Events, sample: int | None = None) -> E
 
 
 def _repeats_at(log: EventLog, observed: int, time: int) -> bool:
-    """Whether an event after the first `observed` equals one of those, at this time."""
+    """Whether there are events at this time after the first `observed`, and each equals one of those."""
     start, stop = log.position([time, time + 1])
-    return bool(np.isin(log[observed:stop].pair_keys(False), log[start:observed].pair_keys(False)).any())
+    given, learned = (
+        log[first:last].pair_keys(False) for first, last in ((observed, stop), (start, observed))
+    )
+    return len(given) > 0 and bool(np.isin(given, learned).all())
 
 
 def unseen_start(model: "Model") -> int:

@@ -20,7 +20,7 @@ REWRITTEN_SHARE, FEWEST_PAST_EVENTS = 0.2, 200
 TIMES_USUAL, TIMES_RECORD = 10, 3
 FEWEST_PERIODS, WANTED_PERIODS, USUAL_PERIODS, MOST_PERIODS = 5, 8, 28, 800
 FEWEST_EVENTS, FEWEST_NODES = 200, 20  # for a count to be alarming at all
-FEWEST_HITS = 10  # to be expected; with fewer, even none at all may be chance
+FEWEST_HITS = 10  # returning nodes or hits to be expected; with fewer, even none at all may be chance
 SCORE_SHARE, SCORED_PERIODS, LISTS = 1 / 3, 4, 400
 
 
@@ -118,7 +118,7 @@ def _count_causes(dataset: Dataset, periods: _Periods) -> Iterator[str]:
             continue
         usual = float(np.median((returning / counts)[:old][-USUAL_PERIODS:]))
         expected = usual * counts[old:]
-        for period in np.flatnonzero((expected >= FEWEST_NODES) & (TIMES_USUAL * returning[old:] < expected))[
+        for period in np.flatnonzero((expected >= FEWEST_HITS) & (TIMES_USUAL * returning[old:] < expected))[
             :1
         ]:
             yield (

@@ -75,6 +75,7 @@ class Description:
 
 def load(folder: str | PathLike[str], device: str = "auto") -> Recommender:
     """Open a saved model on any device, wherever it was trained."""
+    choose_device(device)
     saved = describe(folder := Path(folder))
     model = load_weights(folder, saved, device)
     with reading(folder):

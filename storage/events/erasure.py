@@ -86,13 +86,17 @@ class Eraser:
 
     def origins(self, parts: Sequence[Part]) -> list[Part]:
         """An export may have a file or a folder for each user."""
-        return [part.model_copy(update={"file": self.text(part.file, _DATE_DIGITS)}) for part in parts]
+        return [part.model_copy(update={"file": self.name(part.file)}) for part in parts]
 
     def records(self, files: dict[str, FileRecord]) -> dict[str, FileRecord]:
-        return {self.text(name, _DATE_DIGITS): record for name, record in files.items()}
+        return {self.name(name): record for name, record in files.items()}
 
     def ingest(self, record: IngestRecord) -> IngestRecord:
         return record.model_copy(update={"notes": [self.text(note) for note in record.notes]})
+
+    def name(self, text: str) -> str:
+        """Short numbers stay, since they may be parts of a date."""
+        return self.text(text, _DATE_DIGITS)
 
     def text(self, text: str, spared_digits: int = 0) -> str:
         """With … for each id. An underscore ends a word here, as in orders_17850.csv."""

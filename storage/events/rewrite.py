@@ -12,6 +12,8 @@ from ...pipelines.duck import connect, parquet_files
 from ...pipelines.ingest.parts import Part, PartStore, count_rows
 from .manifest import State
 
+STRAGGLERS = 10
+
 
 @dataclass(frozen=True)
 class Rewrite:
@@ -43,6 +45,16 @@ def compare(accepted: State, current: State, part_store: PartStore) -> Rewrite:
     added = np.repeat(np.asarray(differences["time"]), surplus.clip(min=0))
     returned = count_rows(accepted.lost) - count_rows(still_lost(accepted.lost, added))
     return Rewrite(past, len(added) - returned, -int(surplus.clip(max=0).sum()))
+
+
+def checked_until(accepted: State, current: State, part_store: PartStore) -> int | None:
+    """The time after which events count as new. A few accepted rows that are dated ahead do not put it off."""
+    newest, new = accepted.newest(), _only_in(current.parts, accepted.parts)
+    if newest is None or (first := min((part.first for part in new), default=newest + 1)) > newest:
+        return newest
+    latest = sorted(accepted.parts, key=lambda part: part.last)[-STRAGGLERS:]
+    times = np.sort(np.concatenate([part_store.read(part, ["time"])["time"] for part in latest]))
+    return max(first - 1, int(times[-STRAGGLERS:][0]))
 
 
 def still_lost(lost: Sequence[Part], ticks: np.ndarray) -> list[Part]:

@@ -3,7 +3,7 @@
 import errno
 import hashlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -44,7 +44,7 @@ from .mending import mend_and_merge
 from .merging import Merged, PendingIngest
 from .repair import repair
 from .result import IngestResult
-from .rewrite import Rewrite, compare
+from .rewrite import Rewrite, checked_until, compare
 
 _PLAN = "plan.json"
 
@@ -123,6 +123,20 @@ class EventStore:
         manifest = load(self.folder)
         part_store = CheckedPartStore(manifest, self.folder)
         return compare(manifest.accepted or manifest.current, manifest.current, part_store)
+
+    def checked_until(self) -> int | None:
+        manifest = load(self.folder)
+        part_store = CheckedPartStore(manifest, self.folder)
+        return checked_until(manifest.accepted or manifest.current, manifest.current, part_store)
+
+    def ingest_ids(self) -> list[str]:
+        """Oldest first. An ingest that follows an undone one has its number, but not its id."""
+        return [f"{record.number} {record.at} {record.added}" for record in self._state().ingests]
+
+    def without_forgotten(self, texts: Iterable[str]) -> dict[str, str]:
+        """Each log's name or message, with … for the forgotten ids."""
+        eraser = erasure.Eraser(load(self.folder).forgotten, self._part_store)
+        return {text: eraser.name(text) for text in texts}
 
     def undo(self) -> IngestResult:
         """Take back the last ingest that changed anything, or during a hold every unchecked one."""

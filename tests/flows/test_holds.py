@@ -47,3 +47,17 @@ def test_no_other_command_publishes_held_events_and_accept_does(workspace, first
     assert "is held" in cli("run", "--set=top_k=3", "--set=clustering=false", *place, code=1)
     assert cli("run", "--accept", *place, "--json")["trained"] and strangers() and not workspace.store.held()
     assert rows(workspace, "SELECT max(rank) FROM recommendations") == [(3,)]  # as the held night asked
+
+    cli("ingest", "--undo", *place)  # weights that learned from undone events do not stay
+    assert cli("run", "--set=retrain_after=999d", *place, "--json")["trained"] and not strangers()
+
+
+def test_neither_a_row_dated_ahead_nor_a_comparison_lets_other_ids_pass(workspace, cli, tmp_path):
+    place = ["--workspace", workspace.path]
+    (tmp_path / "ahead.csv").write_text("user,item,time\nuser-1,item-1,2024-04-01 00:00:00\n")
+    cli("ingest", "ahead.csv", *place)
+    workspace.store.accept()
+    log = pd.read_csv(write_part(tmp_path / "1.csv", 1), dtype=str)
+    log.assign(user="new-" + log["user"]).to_csv("1.csv", index=False)
+    cli("compare", "1.csv", "--models=jodie", "--set=epochs=1", "--where=user NOT LIKE 'new-%'", *place)
+    assert "new sources" in cli("run", *place, code=1)

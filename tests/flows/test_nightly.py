@@ -18,6 +18,8 @@ from tidegraph.pipelines.prepare import prepare
 from tidegraph.storage.attempts import last_attempt
 from tidegraph.storage.errors import OperationError, SilentFeedError
 from tidegraph.storage.registry import Registry
+from tidegraph.storage.releases import current_release
+from tidegraph.storage.remembered import recall
 from tidegraph.storage.tracking import Tracker
 from tidegraph.tasks import data, prepared, release, tracking, training
 from tidegraph.tasks.promotion import promote
@@ -101,7 +103,9 @@ def test_a_losing_recipe_is_recorded_and_not_tried_again_at_once(workspace, firs
 
     assert not night(1, **useless, clustering=True)["published"]
     assert "tries it again once the log reaches" in capsys.readouterr().err
+    assert "model" not in recall(workspace, current_release(workspace)).settings
     assert promote(workspace, 2).champion == 2 and served(workspace).name == "tgn"
+    assert current_release(workspace).training_clock.events == 0  # its fit on all events is due
 
 
 def test_a_recipe_that_passes_is_fitted_and_an_undecided_one_is_not(workspace, night, monkeypatch):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.services import rows, served, weights, write_part
 from tidegraph.tasks.promotion import promote
+from tidegraph.tasks.setup import configure
 
 pytestmark = pytest.mark.usefixtures("team_prefect")
 SEEN = "SELECT count(*) FROM recommendations SEMI JOIN events USING (source, target)"
@@ -55,6 +56,9 @@ def test_a_pin_holds_whatever_changes_but_filters_apply(workspace, night, capsys
         "pinned: epochs: 1 -> default; horizon: default -> 3d; model: ranker -> tgn"
         in capsys.readouterr().err
     )
+    promote(workspace, 1)
+    flags = {"model": "tgn", "horizon": "3d", "block": [blocked]}
+    assert configure.fn(workspace, [], flags, None).settings.model.horizon == "3d"  # once the pin is lifted
 
 
 def test_an_inferred_horizon_is_kept_as_the_log_grows(workspace, cli, tmp_path):
@@ -70,3 +74,9 @@ def test_an_inferred_horizon_is_kept_as_the_log_grows(workspace, cli, tmp_path):
         workspace.path,
     )
     assert (result["added"], result["trained"], served(workspace).horizon) == (1, True, horizon)
+
+
+def test_a_rollback_restores_how_the_log_is_read(workspace, first_run, cli):
+    cli("ingest", first_run.log, "--graph=directed", "--workspace", workspace.path)
+    promote(workspace, 1)
+    assert workspace.store.mapping().graph == "bipartite"

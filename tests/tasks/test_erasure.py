@@ -4,7 +4,8 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from tests.services import contents, rows
+from tests.services import contents, rows, write_part
+from tidegraph import flows
 from tidegraph.storage.registry import Registry
 from tidegraph.storage.tracking import Tracker
 
@@ -52,11 +53,11 @@ def test_a_forgotten_node_is_gone_from_every_file_and_stays_out(workspace, first
     }
 
 
-def test_forgetting_needs_no_block_file_and_cleans_older_reports(workspace, night, cli, tmp_path):
+def test_forgetting_needs_no_block_file_and_cleans_older_reports(workspace, team_prefect, cli, tmp_path):
     (block := tmp_path / "block.txt").write_text("item-1")
-    night(1, block=str(block), clustering=True, retrain_after="99%")
+    flows.run(write_part(tmp_path / "item-2.csv", 1), workspace.path, block=str(block), retrain_after="99%")
     block.unlink()
-    assert len(files_that_hold(workspace.reports, "item-2")) == 2
+    assert len(files_that_hold(workspace.reports, "item-2")) == 3
     cli("forget", "item-2", "--workspace", workspace.path)
     assert not files_that_hold(workspace.reports, "item-2") + files_that_hold(workspace.releases, "item-2")
     assert not rows(workspace, "FROM recommendations WHERE target = 'item-1'")

@@ -1,7 +1,7 @@
 import pytest
 
 from tidegraph.storage.releases import Memory
-from tidegraph.tasks.remembering import combine
+from tidegraph.tasks.remembering import ORIGINS, combine
 
 KEPT = {"model": "tgn", "heads": 4, "where": "n > 0", "allow_seen": False, "cluster_settings": {"epochs": 1}}
 
@@ -53,3 +53,9 @@ def test_a_rollback_stands_until_the_user_changes_a_setting(nights, expected):
         combined = combine(memory, config, flags)
         memory = combined.memory.model_copy(update={"settings": combined.values})
     assert combined.values == expected
+
+
+def test_a_run_by_hand_is_no_change_to_a_deployment():
+    given = combine(Memory(), None, FLAGS, "deployment").memory.given
+    memory = combine(Memory(given=given, overruled=list(ORIGINS)), None, {"seed": 1}).memory
+    assert combine(memory, None, FLAGS, "deployment").values == {}

@@ -10,15 +10,15 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+import tidegraph
 from tests.cluster import two_nodes
-from tests.services import contents, eventually, free_port
+from tests.services import contents, eventually, free_port, write_part
 from tidegraph.pipelines.errors import SettingsError
-from tidegraph.pipelines.evaluation.evaluate import evaluate_from
-from tidegraph.pipelines.models import model_settings
-from tidegraph.pipelines.recommending import fit_prepared, prepare_for, shards
+from tidegraph.pipelines.recommending import shards
 from tidegraph.storage.pyfunc import Package
 from tidegraph.storage.releases import require_release
 from tidegraph.storage.tracking import Tracker
+from tidegraph.storage.workspace import Workspace
 
 
 @pytest.fixture(scope="module")
@@ -82,21 +82,21 @@ def watch_workers(monkeypatch, folder):
 
 
 def test_a_run_is_as_good_as_in_one_process_though_a_worker_dies(
-    address, workspace, team_prefect, cli, tmp_path, monkeypatch
+    address, team_prefect, cli, tmp_path, monkeypatch
 ):
-    notes = watch_workers(monkeypatch, tmp_path)
+    def mrr():
+        later = tidegraph.read_events([write_part(tmp_path / f"{part}.csv", part) for part in range(1, 5)])
+        return tidegraph.evaluate(Package(require_release(workspace).package).recommender, later).metrics[
+            "mrr"
+        ]
+
+    workspace, notes = Workspace(tmp_path / "w"), watch_workers(monkeypatch, tmp_path)
     monkeypatch.setattr(shards, "NODES_IN_SHARD", 5)
     place = ["--workspace", workspace.path, "--json"]
-    run = [
-        "run",
-        "--set=epochs=3",
-        "--set=queries=600",
-        "--set=clustering=false",
-        "--where=true",
-        "--set=sample=null",
-        *place,
-    ]
-    result = cli(*run, "--ray-address", address)
+    recipe = ["--set=epochs=3", "--set=validation=0", "--set=queries=600", "--set=clustering=false"]
+    cli("run", write_part(tmp_path / "0.csv", 0), *recipe, "--set=sample=60", *place)
+    alone = mrr()
+    cli("run", "--set=retrain_after=0", "--ray-address", address, *place)
 
     assert (tmp_path / "killed").exists()
     assert notes("rank-0") == notes("rank-1") and notes("rank-0")[-1][-1] == 600 / 2
@@ -106,12 +106,10 @@ def test_a_run_is_as_good_as_in_one_process_though_a_worker_dies(
     assert cli("recommend", *place)["recommendations"] == pa.concat_tables(lists).to_pylist()
 
     assert not any(address.encode() in content for content in contents(workspace.path).values())
-    assert not cli(*run)["trained"]  # without the address it is the same run
-    settings = model_settings("ranker", {"epochs": 3, "queries": 600})
-    dataset = prepare_for(workspace.store.read(), settings, 0.15)
-    alone = fit_prepared(dataset, "ranker", settings)
-    scores = evaluate_from(alone.model, alone.eligibility, dataset.validation_stop).metrics
-    assert result["metrics"]["mrr"] == pytest.approx(scores["mrr"], rel=0.08)
+    assert not cli("run", "--set=retrain_after=null", *place)[
+        "published"
+    ]  # without the address it is the same run
+    assert mrr() == pytest.approx(alone, rel=0.08)
 
 
 def test_trials_run_on_both_nodes_and_one_may_fail(address, workspace, team_prefect, cli):
@@ -225,9 +223,12 @@ def test_a_cancelled_flow_stops_waiting_for_the_workers(joined):
         )
 
 
-def test_an_address_that_cannot_be_used_is_refused_before_any_work(address, cli, tmp_path, monkeypatch):
+def test_an_address_that_cannot_be_used_is_refused_before_any_work(
+    address, cli, tmp_path, monkeypatch, request
+):
     run = ["run", "never-read.csv", "--ray-address"]
     assert "Cannot join the Ray cluster" in cli(*run, f"127.0.0.1:{free_port()}", code=1)
+    request.getfixturevalue("team_prefect")  # one refusal with an embedded server is enough
     assert "HOST:PORT" in cli(*run, "ray://127.0.0.1:10001", code=2)
     for name in [name for name in sys.modules if name.startswith("tidegraph.tasks.remote")]:
         monkeypatch.delitem(sys.modules, name)

@@ -5,6 +5,7 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -114,12 +115,12 @@ def with_request(
         @wraps(command)
         def wrapped(**arguments: Any) -> None:
             given = {option.name: arguments.pop(option.name) for option in shared}
-            workspace = given["workspace"]
+            workspace, config = given["workspace"], given["config"] or CONFIG
             try:
                 request = _request(given)
             except TidegraphError:
                 if is_attempt:
-                    _record_refusal(workspace)
+                    _record_refusal(workspace, config)
                 raise
             command(request, **arguments)
 
@@ -208,11 +209,13 @@ def _one_value(name: str, values: list[Any]) -> Any:
     return values[-1]
 
 
-def _record_refusal(path: str | None) -> None:
+def _record_refusal(path: str | None, config: Path) -> None:
     """Of the error in hand, so that `status` shows a night that a broken config file stopped."""
     from ..storage.attempts import recorded_attempt
     from ..storage.workspace import DEFAULT_WORKSPACE, Workspace
 
+    with suppress(TidegraphError):
+        path = path or read_config(config).get("workspace")
     if (workspace := Workspace(path or DEFAULT_WORKSPACE)).exists():
         with workspace.writing(), recorded_attempt(workspace):
             raise

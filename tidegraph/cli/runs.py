@@ -159,7 +159,9 @@ def promote(
     """Make a version the champion, or roll back to it."""
     from ..tasks import promotion
 
-    entry = promotion.promote(request.workspace, version, pin, request.machine)
+    entry = promotion.promote(
+        request.workspace, version, pin, request.machine, request.flow_parameters["config"]
+    )
     fresh = f" Its weights are served as version {entry.champion}, with today's events and block list."
     request.show(
         entry.model_dump(mode="json", include={"champion", "weights_of", "pinned", "model", "run_id"}),

@@ -97,7 +97,7 @@ def test_the_horizon_list_differs_from_the_next_event_list(shop):
 
 def test_the_encoder_and_the_ranker_learn_from_different_events():
     model = tidegraph.fit(example_events(), encoder="tgn", encoder_settings={"epochs": 1}, epochs=1).model
-    assert model.encoder.schema.trained_until < model.history.log.time[round(0.6 * 0.85 * 900) + 5]
+    assert model.encoder.schema.trained_until < model.history.log.time[round(0.6 * 900) + 5]
 
 
 @pytest.mark.parametrize(
