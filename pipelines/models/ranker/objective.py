@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 VALIDATION_QUERIES = 3000
 CALIBRATION_QUERIES = 2000
 FEWEST_STEPS = 60  # in an epoch, so that a small log is learned too
+MOST_BOOKMARKED = 5_000_000  # events; beyond, a copy of the tallies beside the examples would set the peak of memory
 MOST_TRUE = {"next_event": 8, "horizon": 10}
 QUERY_SHARE = {"next_event": 1.0, "horizon": 0.3}
 
@@ -51,7 +52,8 @@ def examples_by_task(
             queries = horizon_queries(log, slots, model.horizon, count, rng)
         else:
             queries = next_event_queries(log, slots, count, rng)
-        model.bookmark(int(log.position(queries.time[0])))
+        if model.encoder or len(log) <= MOST_BOOKMARKED:
+            model.bookmark(int(log.position(queries.time[0])))
         own = queries[workers.share(len(queries))]
         made = make_examples(model, own, wanted, MOST_TRUE[task], uniform, workers.own(rng))
         examples[task] = replace(made, shares=made.shares * float(own.weight.mean() / queries.weight.mean()))
