@@ -21,7 +21,7 @@ TIMES_USUAL, TIMES_RECORD = 10, 3
 FEWEST_PERIODS, WANTED_PERIODS, USUAL_PERIODS, MOST_PERIODS = 5, 8, 28, 800
 FEWEST_EVENTS, FEWEST_NODES = 200, 20  # for a count to be alarming at all
 FEWEST_HITS = 10  # returning nodes or hits to be expected; with fewer, even none at all may be chance
-SCORE_SHARE, SCORED_PERIODS, LISTS = 1 / 3, 4, 400
+SCORE_SHARE, SCORED_PERIODS, FEWEST_HORIZONS, LISTS = 1 / 3, 4, 3, 400
 
 
 def rewritten_past(past: int, added: int, removed: int) -> list[str]:
@@ -48,7 +48,8 @@ def collapsed_score(champion: Recommender, since: int, last_honest: float | None
     """
     model = champion.model
     periods = _Periods.around(Dataset.whole(model.history, model.schema), since, judged_horizon(champion))
-    if periods is None:
+    # A young log has so few nodes that any list does well.
+    if periods is None or since - model.history.log.time[0] < FEWEST_HORIZONS * judged_horizon(champion):
         return []
     cuts = [int(model.history.log.time[start]) for start, _ in periods.earlier[-SCORED_PERIODS:]]
     usual = score_lists(champion, cuts, periods.length, LISTS)
@@ -81,7 +82,7 @@ class _Periods:
         """
         log, schema = dataset.history.log, dataset.schema
         first = int(log.position(since + 1))
-        if not 0 < first < len(log):
+        if not FEWEST_PAST_EVENTS <= first < len(log):
             return None
         shortest = max(DAY if schema.clock.calendar else horizon // 7, schema.step)
         longest = min(horizon, max(int(log.time[first - 1] - log.time[0]) // WANTED_PERIODS, shortest))

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 VALIDATION_QUERIES = 3000
 CALIBRATION_QUERIES = 2000
 FEWEST_STEPS = 60  # in an epoch, so that a small log is learned too
-MOST_BOOKMARKED = 5_000_000  # events; beyond, a copy of the tallies beside the examples would set the peak of memory
+MOST_BOOKMARKED = (
+    5_000_000  # events; beyond, a copy of the tallies beside the examples would set the peak of memory
+)
 MOST_TRUE = {"next_event": 8, "horizon": 10}
 QUERY_SHARE = {"next_event": 1.0, "horizon": 0.3}
 

@@ -55,14 +55,14 @@ def test_a_flood_or_other_ids_are_named(new, rekeyed, cause):
 
 
 def test_too_little_history_judges_nothing():
-    assert causes(USUAL[:3], [6000], ["source"]) == ""
+    assert causes(USUAL[:3], [6000], ["source"]) == causes([2] * 14, [300]) == ""
     assert rewritten_past(100, 100, 0) == rewritten_past(1000, 200, 200) == []
     assert "add 201" in rewritten_past(1000, 201, 0)[0] and "remove 201" in rewritten_past(1000, 0, 201)[0]
 
 
 def test_shuffled_ids_collapse_the_champions_score():
     earlier, later = shop([*USUAL[:14], 300]).split("1970-01-15")
-    champion = tidegraph.fit(earlier, epochs=1, queries=2000, horizon="7d")
+    champion = tidegraph.fit(earlier, epochs=1, queries=2000, horizon="3d")
     shuffled = later.table.set_column(1, "target", later.table["target"].take(np.arange(300)[::-1]))
 
     def judged(new, last_honest=None):
