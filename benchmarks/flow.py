@@ -51,7 +51,7 @@ def _timings(data: Path, folder: Path) -> Iterator[tuple[str, float]]:
     yield "--help", _python("-m", "tidegraph", "--help")
     yield "run, example log, new workspace", timed(call, workspace, "run", log)[1]
     yield "run with nothing new", timed(call, workspace, "run", log)[1]
-    for name in ("published", "release.copy.json", "settings.json"):
+    for name in ("published", "release.copy.json", "remembered.json"):
         (workspace / name).unlink()
     for name in ("events", "releases"):
         shutil.rmtree(workspace / name)

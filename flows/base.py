@@ -75,9 +75,9 @@ def workspace_flow(is_attempt: bool) -> Callable[[FlowFunction], WorkspaceFlow]:
 
 @contextmanager
 def _prefect_for(workspace: Workspace) -> Iterator[None]:
-    if FlowRunContext.get() or PREFECT_API_URL.value():
-        if not FlowRunContext.get():
-            require_prefect()
+    if PREFECT_API_URL.value() and not FlowRunContext.get():
+        require_prefect()
+    if PREFECT_API_URL.value() or FlowRunContext.get():
         yield
         return
     with PrefectServer(workspace.prefect, "run") as server:

@@ -18,12 +18,12 @@ class _Unpublished(BaseModel):
 
 
 def recall(workspace: Workspace, release: Release | None) -> Memory:
-    if workspace.settings_file.exists():
+    if workspace.remembered_file.exists():
         try:
-            later = _Unpublished.model_validate_json(workspace.settings_file.read_bytes())
+            later = _Unpublished.model_validate_json(workspace.remembered_file.read_bytes())
         except ValueError:
             raise DamageError(
-                f"{workspace.settings_file} is damaged, so the rules are in doubt. {REPAIR}"
+                f"{workspace.remembered_file} is damaged, so the rules are in doubt. {REPAIR}"
             ) from None
         if later.after == _last_decision(release):
             return later.memory
@@ -32,7 +32,8 @@ def recall(workspace: Workspace, release: Release | None) -> Memory:
 
 def remember(workspace: Workspace, release: Release | None, memory: Memory) -> None:
     replace_text(
-        workspace.settings_file, _Unpublished(after=_last_decision(release), memory=memory).model_dump_json()
+        workspace.remembered_file,
+        _Unpublished(after=_last_decision(release), memory=memory).model_dump_json(),
     )
 
 

@@ -29,6 +29,6 @@ def repair_settings(workspace: Workspace, release: Release | None) -> list[str]:
     try:
         recall(workspace, release)
     except DamageError:
-        workspace.settings_file.unlink()
+        workspace.remembered_file.unlink()
         return ["The settings are those of the last release again. Repeat any change that was made since."]
     return []

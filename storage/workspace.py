@@ -47,7 +47,7 @@ class Workspace:
         self.scratch = self.path / ".scratch"
         self.manifest_file = self.path / "workspace.json"
         self.release_copy = self.path / "release.copy.json"
-        self.settings_file = self.path / "settings.json"
+        self.remembered_file = self.path / "remembered.json"
         self.attempt_file = self.path / "attempt.json"
         self._lock_file = self.path / ".lock"
         self._check()
@@ -188,9 +188,7 @@ class Workspace:
         if self.exists():
             with suppress(DamageError):  # named by whatever needs the manifest, so that `repair` can run
                 self.manifest()
-        elif self.path.is_file() or any(
-            (self.path / part).exists() for part in (*PARTS, self.settings_file.name)
-        ):
+        elif self.path.is_file() or any((self.path / part).exists() for part in PARTS):
             raise InputError(
                 f"{self.path} holds something other than a workspace. Give --workspace a folder of its own."
             )

@@ -51,13 +51,10 @@ def plan_night(setup: Setup, prepared: Prepared, staged: Path, stored_events: in
     if previous.latest.pinned:
         _check_readable(champion, prepared, previous)
         return Plan("refresh", "The champion is pinned, so its weights stay.", settings, inputs)
-    settings, readable = (
-        _candidate(settings, champion, previous, log.newest),
-        champion.schema.columns == schema.columns,
-    )
+    settings = _candidate(settings, champion, previous, log.newest)
     if settings.recipe != recipe_of(champion):
         return Plan("gate", "The recipe has changed.", settings, inputs)
-    if not readable or _is_new_task(settings, champion, schema):
+    if champion.schema.columns != schema.columns or _is_new_task(settings, champion, schema):
         return Plan("backtest", "The task has changed, so the model is trained anew.", settings, inputs)
     if _is_due(setup, champion, previous, log):
         return Plan("retrain", "The champion's recipe is trained again on all events.", settings, inputs)

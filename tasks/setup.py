@@ -107,9 +107,8 @@ def remembering(setup: Setup, settings: AllSettings) -> Iterator[None]:
         yield
     except TidegraphError:
         if setup.previous == previous:
-            rules_alone = setup.memory_of(
-                settings.with_recipe({"model": DEFAULT_MODEL})
-            )  # none are in force yet
+            # Before the first release there is nothing to go back to, so the task and the filters stay.
+            rules_alone = setup.memory_of(settings.with_recipe({"model": DEFAULT_MODEL}))
             remember(workspace, previous, before if previous else rules_alone)
         raise
 

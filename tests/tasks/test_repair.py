@@ -43,7 +43,7 @@ def overwrite(path):
 DAMAGE = [
     ("workspace.json", truncate),
     ("workspace.json", delete),
-    ("settings.json", overwrite),
+    ("remembered.json", overwrite),
     ("published", delete),
     ("published", misdirect),
     ("published", overwrite),
