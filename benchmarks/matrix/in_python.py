@@ -13,8 +13,8 @@ from benchmarks.protocols import fit_early_stopped
 from tidegraph.pipelines.clustering import cluster
 from tidegraph.pipelines.example import example_log
 from tidegraph.pipelines.models import model_settings
-from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.prepare.snapshots import build_snapshots
+from tidegraph.pipelines.recommending import prepare_for
 from tidegraph.pipelines.reports import profile_log
 
 from .inputs import Log
@@ -29,7 +29,7 @@ def data_features(log: Log) -> dict[str, float]:
     tidegraph.read_events(example_log(WARM_UP_EVENTS), graph="bipartite")  # imports
     events, row["Ingest"] = timed(tidegraph.read_events, log.path, graph=log.graph)
     cluster(events[:WARM_UP_EVENTS])
-    dataset, row["Prepare"] = timed(prepare, events)
+    dataset, row["Prepare"] = timed(prepare_for, events, model_settings("ranker", {}), 0.15)
     row["Batches, ms"] = 1000 * timed(dataset.history.log.batches, 200, 0, len(events))[1]
     row["Snapshots"] = timed(build_snapshots, dataset, model_settings("dysat", {}))[1]
     del dataset
