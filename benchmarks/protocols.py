@@ -79,7 +79,7 @@ def tgb_mrr(recommender: tidegraph.Recommender, start: int, most: int) -> float:
 
 def ranks_among_all(recommender: tidegraph.Recommender, slots: np.ndarray) -> np.ndarray:
     model, log = recommender.model, recommender.model.history.log
-    policy = Policy(recommender.eligibility, model.history, model.schema.undirected)
+    policy = Policy.of(model, recommender.eligibility)
     among = np.unique(log.slot_nodes if model.schema.undirected else log.target)
     return rank_true_targets({"model": model}, policy, slots, among)["model"]
 

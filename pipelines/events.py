@@ -9,6 +9,7 @@ import pyarrow as pa
 from .clock import Clock
 
 GraphKind = Literal["directed", "undirected", "bipartite"]
+NAME, TEXT = "name", "text."  # in a node table: the display name, and how the names of text columns begin
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Events:
     - whatever `where` and `goal` conditions need of the log's own columns.
 
     `nodes` is the optional node table: `node`, `side` (`source` or `target` in a bipartite log, otherwise
-    `node`), and optionally `name` and `features`.
+    `node`), and optionally `name`, `features` and a `text.` column for each field of `node_text`. Without any such
+    column, the display name is the text.
     """
 
     table: pa.Table

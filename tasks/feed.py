@@ -16,7 +16,7 @@ from .step import say, step
 @step
 def check_feed(setup: Setup, prepared: Prepared) -> None:
     if (previous := setup.previous) and (saved := setup.champion):
-        readable = saved.schema.columns == prepared.dataset.schema.columns
+        readable = saved.schema.has_columns_of(prepared.dataset.schema)
         champion = prepared.bind(previous.saved_model, setup.settings.model) if readable else None
         if causes := hold_if_unusual(setup.workspace, prepared, previous, champion):
             raise HeldError(held_message(causes))

@@ -54,7 +54,7 @@ def plan_night(setup: Setup, prepared: Prepared, staged: Path, stored_events: in
     settings = _candidate(settings, champion, previous, log.newest)
     if settings.recipe != recipe_of(champion):
         return Plan("gate", "The recipe has changed.", settings, inputs)
-    if champion.schema.columns != schema.columns or _is_new_task(settings, champion, schema):
+    if not champion.schema.has_columns_of(schema) or _is_new_task(settings, champion, schema):
         return Plan("backtest", "The task has changed, so the model is trained anew.", settings, inputs)
     if _is_due(setup, champion, previous, log):
         return Plan("retrain", "The champion's recipe is trained again on all events.", settings, inputs)

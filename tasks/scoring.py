@@ -75,6 +75,6 @@ def champion_reference(champion: Recommender) -> Reference:
 
 def _has_enough_unseen(recommender: Recommender) -> bool:
     model = recommender.model
-    policy = Policy(recommender.eligibility, model.history, model.schema.undirected)
+    policy = Policy.of(model, recommender.eligibility)
     _, slots = queries_from(policy, unseen_start(model), np.random.default_rng(0))
     return len(slots) >= FEWEST_ROWS and len(np.unique(model.history.log.slot_nodes[slots])) >= FEWEST_SOURCES

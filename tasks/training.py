@@ -1,7 +1,7 @@
 """Backtests, the gate between two of them, and the weights that are then served."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +65,8 @@ def fit_on_all_events(night: Night, winner: Backtest | None) -> Path:
         assert previous
         settings = night.plan.settings
         champion = prepared.bind(previous.saved_model, settings.model)
-        validated, reference = champion.training, champion_reference(champion)
+        # The log may have outgrown the choices of an earlier trial.
+        validated, reference = replace(champion.training, choices={}), champion_reference(champion)
         del champion
         drop_model()
         weights = (
@@ -77,7 +78,8 @@ def fit_on_all_events(night: Night, winner: Backtest | None) -> Path:
             f"The fit on all events went wrong: {fault}. The last release stays. "
             "Run it again with another --seed or a lower learning_rate, or pin the champion with `tidegraph promote`."
         )
-    night.tracker.log_settings(night.run_id, {"warm_started": bool(weights)})
+    chosen = {f"chosen_{name}": value for name, value in fitted.training.choices.items()}
+    night.tracker.log_settings(night.run_id, {"warm_started": bool(weights)} | chosen)
     return _saved(night, fitted)
 
 

@@ -31,7 +31,12 @@ def unsplit(dataset: Dataset) -> Dataset:
     history, schema = dataset.history, dataset.schema
     log = history.log
     if not log.goal.all():
-        history = History(replace(log, goal=np.ones(len(log), bool)), history.nodes, history.node_features)
+        history = History(
+            replace(log, goal=np.ones(len(log), bool)),
+            history.nodes,
+            history.node_features,
+            history.catalogue,
+        )
     whole = {
         "trained_nodes": int(log.ends.max()) + 1,
         "trained_until": int(log.time[-1]),

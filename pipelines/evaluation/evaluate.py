@@ -106,7 +106,7 @@ def evaluate_from(
 ) -> Evaluation:
     """Judge the events of the model's history from `start` on. `others` join the baselines."""
     history, schema = model.history, model.schema
-    policy = Policy(rules, history, schema.undirected)
+    policy = Policy.of(model, rules)
     scorers: dict[str, Scorer] = {MODEL: model, **baselines(history, schema, model.horizon), **(others or {})}
     model.bookmark(start)
     # The seed is fixed so that every model is judged on the same sample.

@@ -52,7 +52,7 @@ def score_lists_from(recommender: Recommender, start: int, most: int) -> ListSco
 def score_lists(recommender: Recommender, cuts: Sequence[int], length: int, most: int) -> ListScores:
     """Lists made at each cut-off, against the `length` ticks after it. The sample does not depend on the model."""
     model, rng = recommender.model, np.random.default_rng(0)
-    policy = Policy(recommender.eligibility, model.history, model.schema.undirected)
+    policy = Policy.of(model, recommender.eligibility)
     sources, ndcg = [np.zeros(0, np.int32)], [np.zeros(0)]
     for cut in cuts:
         period = period_after(policy, cut, length, most // len(cuts), rng)

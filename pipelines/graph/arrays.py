@@ -14,9 +14,9 @@ def grow(array: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
     return grown
 
 
-def copy_first(array: np.ndarray, rows: int) -> np.ndarray:
-    """A copy of an array that is blank after `rows` rows. The blank part takes no memory."""
-    copy = np.zeros(array.shape, array.dtype)
+def copy_first(array: np.ndarray, rows: int, length: int | None = None) -> np.ndarray:
+    """A copy of an array that is blank after `rows` rows, perhaps of another length. The blank part takes no memory."""
+    copy = np.zeros((len(array) if length is None else length, *array.shape[1:]), array.dtype)
     copy[:rows].view(np.uint8)[:] = array[:rows].view(np.uint8)  # records would be copied field by field
     return copy
 

@@ -37,6 +37,6 @@ class Dataset:
     def load(cls, folder: Path) -> "Dataset":
         described = json.loads((folder / "dataset.json").read_text("utf-8"))
         schema = Schema.model_validate(described["schema"])
-        history, (train_stop, validation_stop) = History.load(folder, schema.bipartite), described["stops"]
+        history, (train_stop, validation_stop) = History.load(folder, schema), described["stops"]
         extras = load_file(folder / "extras.safetensors") if described.get("extras_for") else {}
         return cls(history, schema, train_stop, validation_stop, extras, described.get("extras_for", ""))

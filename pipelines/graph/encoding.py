@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import grow
+from .catalogue import text_of
+from .history import History
 from .log import EventLog
 from .schema import Schema
 from .vocabulary import SOURCE, TARGET, UNKNOWN, Vocabulary
@@ -42,14 +43,41 @@ def number_nodes(table: pa.Table, nodes: Vocabulary) -> np.ndarray:
     return ends
 
 
-def add_node_features(
-    features: np.ndarray, first_new: int, table: pa.Table | None, nodes: Vocabulary, schema: Schema
-) -> np.ndarray:
-    """Take in a node table. Nodes numbered below `first_new` keep their features, so the past stays as it was."""
-    if table is None or not schema.node_scaler.width or "features" not in table.column_names:
-        return features
-    named = zip(table["node"].to_pylist(), table["side"].to_pylist(), strict=True)
-    rows = np.array([nodes.add(name, TARGET if side == "target" else SOURCE) for name, side in named], int)
-    features = grow(features, len(nodes))
-    features[rows[rows >= first_new]] = schema.node_scaler(feature_matrix(table)[rows >= first_new])
-    return features
+def listed_nodes(table: pa.Table, nodes: Vocabulary) -> np.ndarray:
+    """The number of each row of a node table, or UNKNOWN."""
+    numbers, is_target = np.zeros(len(table), np.int32), _is_target(table)
+    for role, rows in ((SOURCE, ~is_target), (TARGET, is_target)):
+        numbers[rows] = nodes.encode(table["node"].filter(rows).to_pylist(), role)
+    return numbers
+
+
+def add_node_table(history: History, table: pa.Table | None, schema: Schema) -> bool:
+    """Its rows join or replace earlier ones. True if that changed the features of a node that was there before."""
+    if table is None or table is history.last_node_table:
+        return False
+    history.last_node_table, before = table, len(history.nodes)
+    has_features = bool(schema.node_scaler.width) and "features" in table.column_names
+    text = {name: column for name, column in text_of(table).items() if name in (schema.text_fields or ())}
+    # A source's row is of use only for what it holds, and a target's also makes it a candidate.
+    useful = pc.not_equal(table["side"], "source").to_numpy() & schema.has_catalogue | has_features
+    for column in text.values():
+        useful |= pc.not_equal(column, "").to_numpy()
+    numbers = listed_nodes(table, history.nodes)
+    new = np.flatnonzero(useful & (numbers == UNKNOWN))
+    roles = np.where(_is_target(table), TARGET, SOURCE)[new].tolist()
+    numbers[new] = list(map(history.nodes.add, table["node"].take(new).to_pylist(), roles))
+    history.add_new_nodes()
+    rows = useful | np.isin(numbers, history.catalogue.nodes)
+    if schema.has_catalogue:
+        given = {name: column.filter(rows) for name, column in text.items()}
+        history.catalogue = history.catalogue.updated(numbers[rows], given)
+    if not has_features:
+        return False
+    features, old = schema.node_scaler(feature_matrix(table)), numbers < before
+    changed = not np.array_equal(history.node_features[numbers[old]], features[old])
+    history.node_features[numbers] = features
+    return changed
+
+
+def _is_target(table: pa.Table) -> np.ndarray:
+    return pc.equal(table["side"], "target").to_numpy()

@@ -1,4 +1,4 @@
-"""Everything a model has observed: events, ids and node features."""
+"""Everything a model has observed: events, ids and the node table."""
 
 from copy import deepcopy
 from pathlib import Path
@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 from safetensors.numpy import load_file, save_file
 
 from .arrays import grow
+from .catalogue import Catalogue
 from .log import EventLog
 from .neighbours import NeighbourIndex
+from .schema import Schema
 from .vocabulary import TARGET, Vocabulary
 
 NEVER = np.iinfo(np.int64).max
@@ -20,8 +22,12 @@ NEVER = np.iinfo(np.int64).max
 class History:
     """Grows at its end only. Every question names a position and is answered from the events before it."""
 
-    def __init__(self, log: EventLog, nodes: Vocabulary, node_features: np.ndarray) -> None:
+    def __init__(
+        self, log: EventLog, nodes: Vocabulary, node_features: np.ndarray, catalogue: Catalogue | None = None
+    ) -> None:
         self.nodes = nodes
+        self.catalogue = catalogue or Catalogue()
+        self.last_node_table: pa.Table | None = None  # each slice of a log brings the same one again
         self.node_features = node_features  # scaled; zero, the mean, for a node that has none
         log = EventLog(**{name: np.require(column, None, ["C", "W"]) for name, column in vars(log).items()})
         self.log = self._buffer = log  # not copied: it has no room to spare, so `append` never writes to it
@@ -38,7 +44,9 @@ class History:
 
     def with_log(self, log: EventLog) -> "History":
         """A separate history of other events among the same nodes."""
-        return History(log, deepcopy(self.nodes), self.node_features.copy())
+        history = History(log, deepcopy(self.nodes), self.node_features.copy(), self.catalogue)
+        history.last_node_table = self.last_node_table
+        return history
 
     def append(self, events: EventLog) -> None:
         """Add events no earlier than the newest, among nodes already in the vocabulary."""
@@ -50,12 +58,15 @@ class History:
         self._pair_first_times.clear()
         self._take_in(start)
 
-    def _take_in(self, start: int) -> None:
-        stop = len(self)
+    def add_new_nodes(self) -> None:
+        """Make room for the nodes that have joined the vocabulary."""
         self.node_features = grow(self.node_features, len(self.nodes))
         self._first_slot = grow(self._first_slot, len(self.nodes), NEVER)
-        np.minimum.at(self._first_slot, self.log[start:].slot_nodes, np.arange(2 * start, 2 * stop))
-        self._index.reserve(2 * stop, len(self.nodes))
+        self._index.reserve(2 * len(self), len(self.nodes))
+
+    def _take_in(self, start: int) -> None:
+        self.add_new_nodes()
+        np.minimum.at(self._first_slot, self.log[start:].slot_nodes, np.arange(2 * start, 2 * len(self)))
 
     def known(self, position: int, below: int | None = None) -> np.ndarray:
         """The nodes with an event before the position, optionally only those numbered `below`."""
@@ -73,6 +84,11 @@ class History:
 
     def known_targets(self, position: int, below: int | None = None) -> np.ndarray:
         nodes = self.known(position, below)
+        return nodes[self.nodes.sides[nodes] == self.nodes.side(TARGET)]
+
+    def catalogue_targets(self) -> np.ndarray:
+        """The targets in the node table, with or without an event."""
+        nodes = self.catalogue.nodes
         return nodes[self.nodes.sides[nodes] == self.nodes.side(TARGET)]
 
     def pair_first_times(self, undirected: bool) -> np.ndarray:
@@ -103,13 +119,15 @@ class History:
         arrays = vars(self.log) | {"node_features": self.node_features[: len(self.nodes)]}
         save_file(arrays, folder / "history.safetensors")
         pq.write_table(self.nodes.to_table(), folder / "nodes.parquet")
+        pq.write_table(self.catalogue.table, folder / "catalogue.parquet")
 
     @classmethod
-    def load(cls, folder: Path, bipartite: bool) -> "History":
+    def load(cls, folder: Path, schema: Schema) -> "History":
         arrays = load_file(folder / "history.safetensors")
         node_features = arrays.pop("node_features")
-        nodes = Vocabulary.from_table(read_nodes(folder), bipartite)
-        return cls(EventLog(**arrays), nodes, node_features)
+        nodes = Vocabulary.from_table(read_nodes(folder), schema.bipartite)
+        listed = pq.ParquetFile(folder / "catalogue.parquet").read() if schema.has_catalogue else None
+        return cls(EventLog(**arrays), nodes, node_features, Catalogue(listed))
 
 
 def read_nodes(folder: Path) -> pa.Table:

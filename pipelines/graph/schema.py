@@ -50,6 +50,11 @@ class Schema(BaseModel):
     feature_names: tuple[str, ...] = ()
     event_scaler: Scaler = Scaler()
     node_scaler: Scaler = Scaler()
+    text_fields: tuple[str, ...] | None = None  # None in a model of format 1 or 2, which has no catalogue
+
+    @property
+    def has_catalogue(self) -> bool:
+        return self.text_fields is not None
 
     @property
     def undirected(self) -> bool:
@@ -65,10 +70,14 @@ class Schema(BaseModel):
         fitting = [period for period, times in PERIODS if self.clock.calendar and period * times <= self.span]
         return self.horizon or max(fitting[0] if fitting else self.span // HORIZONS_IN_SPAN, self.step)
 
-    @property
-    def columns(self) -> tuple[object, ...]:
-        """What is read of the log. Weights for other columns are for another task."""
-        return self.graph, bool(self.kinds), self.feature_names, self.node_scaler.width
+    def has_columns_of(self, other: "Schema") -> bool:
+        """Whether both read the same of a log. Weights for other columns are for another task."""
+        mine, theirs = (
+            (each.graph, bool(each.kinds), each.feature_names, each.node_scaler.width)
+            for each in (self, other)
+        )
+        texts = self.text_fields, other.text_fields
+        return mine == theirs and (None in texts or texts[0] == texts[1])
 
     def one_hot(self, kinds: np.ndarray) -> np.ndarray:
         """[..., kinds] from `EventLog.kind`; all false for a kind that training does not tell apart."""

@@ -1,10 +1,11 @@
-"""The optional node table: display names and features."""
+"""The optional node table: display names, text and features."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from ..events import NAME, TEXT
 from .cells import all_finite, among, as_text, feature_matrix, flags
 from .columns import first_rows, group
 from .formats import Batch, read_source
@@ -15,19 +16,22 @@ from .settings import LogSettings, option
 from .sources import list_sources
 
 _DISPLAY_NAMES = ("name", "display_name", "title", "label", "description")
+MOST_TEXT_FIELDS = 16
+MOST_CHARACTERS = 2000  # of one cell; the rest is cut off
 
 
 def read_nodes(mapping: Mapping) -> pa.Table:
-    """`node`, `side`, and `name` and `features` where a table has them."""
+    """As `Events.nodes` describes it."""
     given = mapping.settings
     settings = LogSettings(header=True, encoding=given.encoding, node_features=given.node_features)
     batches = [
         each() for source in list_sources(given.nodes) for each in read_source(source, settings, narrowest=2)
     ]
-    tables = [_nodes(batch, mapping) for batch in batches if len(batch.lines) or batch.broken]
-    if not tables:
+    batches = [batch for batch in batches if len(batch.lines) or batch.broken]
+    if not batches:
         raise InputError(f"The node table has no rows. Fill it, or leave out {option('nodes', 'FILE')}.")
-    table = pa.concat_tables(tables, promote_options="default")
+    table = pa.concat_tables([_nodes(batch, mapping) for batch in batches], promote_options="default")
+    _check_text_columns(batches, given.node_text or ())
     counts = table.group_by(["node", "side"], use_threads=False).aggregate([([], "count_all")])
     for node in counts.filter(pc.greater(counts["count_all"], 1))["node"][:1]:
         raise InputError(f"The node table lists {node.as_py()!r} more than once. Keep one row for each node.")
@@ -50,7 +54,9 @@ def _nodes(batch: Batch, mapping: Mapping) -> pa.Table:
     as_source, as_target = (clean_ids(texts, mapping.whole_ids.get(role, False)) for role in ID_ROLES)
     nodes = {"node": pc.if_else(pc.equal(sides, "target"), as_target, as_source), "side": sides}
     if name := next(filter(None, (find(name, columns) for name in _DISPLAY_NAMES)), None):
-        nodes["name"] = as_text(batch.table[name])
+        nodes[NAME] = as_text(batch.table[name])
+    if mapping.settings.node_text is not None:
+        nodes |= _text(batch, mapping.settings.node_text, name)
     if mapping.settings.node_features:
         nodes["features"] = _features(batch, mapping.settings.node_features, listed)
     return pa.table(nodes).filter(listed)
@@ -86,3 +92,27 @@ def _features(batch: Batch, wanted: tuple[str, ...], listed: np.ndarray) -> pa.A
             f"Line {line} of the node table {batch.file} has a feature that is no finite number. Mend it."
         )
     return features
+
+
+def _text(batch: Batch, wanted: tuple[str, ...], display_name: str | None) -> dict[str, pa.Array]:
+    """One of several files may lack a column: customers have no brand."""
+    if not wanted:
+        return {TEXT: pa.nulls(len(batch.table), pa.string())}
+    return {
+        TEXT + (NAME if column == display_name else name.lower()): pc.utf8_slice_codeunits(
+            as_text(batch.table[column]), 0, MOST_CHARACTERS
+        )
+        for name in wanted
+        if (column := find(name, batch.table.column_names))
+    }
+
+
+def _check_text_columns(batches: list[Batch], wanted: tuple[str, ...]) -> None:
+    if len(wanted) > MOST_TEXT_FIELDS:
+        raise InputError(
+            f"node_text names {len(wanted)} columns, and the limit is {MOST_TEXT_FIELDS}. Join some into one."
+        )
+    columns = list(dict.fromkeys(name for batch in batches for name in batch.table.column_names))
+    for name in wanted:
+        if not find(name, columns):
+            raise InputError(f"The node table has no column {name!r}. Choose from: {', '.join(columns)}.")

@@ -49,11 +49,14 @@ class LogSettings(Settings):
     encoding: str = Field(default="utf-8", description="The encoding of text, such as cp1252 or utf-16.")
     sheet: str | None = _optional("The sheet to read in xlsx files.")
     query: str | None = _optional("The SELECT to run when the log is a DuckDB database.")
-    nodes: Any = _optional("A table of nodes, with display names and features.")
+    nodes: Any = _optional("A table of nodes, with display names, text and features.")
     node_features: tuple[str, ...] | None = _optional("Numeric columns of the node table to use.")
+    node_text: tuple[str, ...] | None = _optional(
+        "Columns of the node table that hold text or categories; the display name unless given."
+    )
     max_rejected: float = Field(default=0.01, ge=0, le=1, description="The share of bad rows to tolerate.")
 
-    @field_validator("features", "node_features", "anonymous", mode="before")
+    @field_validator("features", "node_features", "node_text", "anonymous", mode="before")
     @classmethod
     def _listed(cls, value: Any) -> Any:
         if isinstance(value, str | int):

@@ -26,6 +26,7 @@ _EXAMPLES = {
     "query": "FROM clicks",
     "nodes": "nodes.csv",
     "node_features": ["age"],
+    "node_text": ["title", "brand"],
     "max_rejected": 0.01,
 }
 

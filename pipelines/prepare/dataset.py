@@ -6,8 +6,9 @@ from duckdb import DuckDBPyConnection
 
 from ..clock import require_span
 from ..errors import InputError
-from ..graph import Dataset, History, Scaler, Schema, Vocabulary
-from ..graph.encoding import add_node_features, encode_events, feature_matrix
+from ..graph import UNKNOWN, Dataset, History, Scaler, Schema, Vocabulary
+from ..graph.catalogue import text_fields
+from ..graph.encoding import add_node_table, encode_events, feature_matrix, listed_nodes
 from ..ingest.event_file import EventSource, heading, open_log, read_columns
 
 MOST_KINDS = 15  # rarer kinds share one code
@@ -24,22 +25,25 @@ def prepare(log: EventSource, horizon: int | None = None) -> Dataset:
         )
     with open_log(log) as db:
         nodes, ends = _number_nodes(db, heading(log).graph == "bipartite")
-    schema = fit_schema(log, ends, len(log), len(log))
+    schema = fit_schema(log, nodes, ends, len(log), len(log))
     schema = schema.model_copy(update={"horizon": horizon or schema.default_horizon})
     return Dataset.whole(encode(log, ends, nodes, schema), schema)
 
 
-def fit_schema(log: EventSource, ends: np.ndarray, train_stop: int, validation_stop: int) -> Schema:
+def fit_schema(
+    log: EventSource, nodes: Vocabulary, ends: np.ndarray, train_stop: int, validation_stop: int
+) -> Schema:
     events, table = heading(log), read_columns(log, "time", "features")
     times = table["time"].to_numpy()
     require_span(times[0], times[-1])
+    trained_nodes = int(ends[:train_stop].max()) + 1
     with open_log(log) as db:
         db.register("training", pa.table({"source": ends[:train_stop, 0], "time": times[:train_stop]}))
         step = _typical_step(db) or events.clock.unit
         return Schema(
             graph=events.graph,
             clock=events.clock,
-            trained_nodes=int(ends[:train_stop].max()) + 1,
+            trained_nodes=trained_nodes,
             trained_until=int(times[validation_stop - 1]),
             span=max(int(times[train_stop - 1]) - int(times[0]), step),
             gap=_typical_gap(db) or step,
@@ -47,23 +51,33 @@ def fit_schema(log: EventSource, ends: np.ndarray, train_stop: int, validation_s
             kinds=_commonest_kinds(db, train_stop) if "kind" in events.table.column_names else (),
             feature_names=events.feature_names,
             event_scaler=Scaler.fit(feature_matrix(table[:train_stop])),
-            node_scaler=Scaler.fit(feature_matrix(events.nodes)),
+            node_scaler=_node_scaler(events.nodes, nodes, trained_nodes),
+            text_fields=text_fields(events.nodes),
         )
 
 
 def encode(log: EventSource, ends: np.ndarray, nodes: Vocabulary, schema: Schema) -> History:
-    blank = np.zeros((len(nodes), schema.node_scaler.width), np.float32)
-    node_features = add_node_features(blank, 0, heading(log).nodes, nodes, schema)
     table = read_columns(log, "time", "kind", "features", "goal")
-    return History(encode_events(table, ends, schema), nodes, node_features)
+    blank = np.zeros((len(nodes), schema.node_scaler.width), np.float32)
+    history = History(encode_events(table, ends, schema), nodes, blank)
+    add_node_table(history, heading(log).nodes, schema)
+    return history
 
 
 def history_under(schema: Schema, dataset: Dataset, log: EventSource) -> History:
     """The dataset's own history, unless this schema codes kinds or features otherwise."""
-    coding = {"kinds", "event_scaler", "node_scaler"}
+    coding = {"kinds", "event_scaler", "node_scaler", "text_fields"}
     if schema.model_dump(include=coding) == dataset.schema.model_dump(include=coding):
         return dataset.history
     return encode(log, dataset.history.log.ends, dataset.history.nodes, schema)
+
+
+def _node_scaler(table: pa.Table | None, nodes: Vocabulary, trained_nodes: int) -> Scaler:
+    features = feature_matrix(table)
+    if table is None or not features.size:
+        return Scaler.fit(features)
+    numbers = listed_nodes(table, nodes)
+    return Scaler.fit(features[(numbers != UNKNOWN) & (numbers < trained_nodes)])
 
 
 def _number_nodes(db: DuckDBPyConnection, bipartite: bool) -> tuple[Vocabulary, np.ndarray]:

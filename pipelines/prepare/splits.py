@@ -23,7 +23,7 @@ def split(dataset: Dataset, log: EventSource, stops: Split) -> Dataset:
     """`dataset` is the whole of `log`. The result takes its scales from the training events alone."""
     if stops.train_stop == len(log):
         return dataset
-    schema = fit_schema(log, dataset.history.log.ends, *stops)
+    schema = fit_schema(log, dataset.history.nodes, dataset.history.log.ends, *stops)
     schema = schema.model_copy(update={"horizon": dataset.schema.horizon})
     return Dataset(history_under(schema, dataset, log), schema, *stops)
 

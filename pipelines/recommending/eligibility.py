@@ -14,6 +14,7 @@ from ..graph.vocabulary import TARGET
 from .id_lists import read_ids
 
 if TYPE_CHECKING:
+    from ..training.model import Model
     from ..training.settings import ModelSettings
 
 HUB_EVENTS = 10_000
@@ -58,7 +59,14 @@ class Policy:
     rules: Eligibility
     history: History
     undirected: bool
+    catalogue: np.ndarray = field(
+        default_factory=lambda: np.empty(0, np.int32)
+    )  # targets open without an event
     _hubs: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, model: "Model", rules: Eligibility) -> "Policy":
+        return cls(rules, model.history, model.schema.undirected, model.catalogue_targets())
 
     @cached_property
     def listed(self) -> np.ndarray:
@@ -73,6 +81,9 @@ class Policy:
     def targets(self, position: int) -> np.ndarray:
         """The targets open to sources in general, in ascending order."""
         known = self.history.known_targets(position)
+        if len(self.catalogue):
+            unsold = self.catalogue[~self.history.is_known(self.catalogue, position)]
+            known = np.sort(np.concatenate([known, unsold]))
         return known[self.listed[known]]
 
     def count_targets(self, position: int, most: int) -> int:

@@ -34,7 +34,7 @@ def fit(
     check_memory(dataset, (model_class(model), chosen))
     if not chosen.validation or chosen.epochs == 1:
         return fit_prepared(dataset, model, chosen, progress=show)
-    validated = fit_prepared(split(dataset, events, stops), model, chosen, progress=show).training
+    validated = fit_prepared(split(dataset, events, stops), model, chosen.abridged(), progress=show).training
     return fit_prepared(dataset, model, chosen, validated=validated, progress=show)
 
 

@@ -1,12 +1,14 @@
 """How later events join a model's history."""
 
 import numpy as np
+import pyarrow as pa
 
 from ..clock import require_span
 from ..errors import InputError
 from ..events import Events
 from ..graph import EventLog, Schema
-from ..graph.encoding import add_node_features, encode_events, feature_matrix, number_nodes
+from ..graph.catalogue import text_fields
+from ..graph.encoding import add_node_table, encode_events, feature_matrix, number_nodes
 from ..training.model import Model
 
 PLAUSIBLE_SPANS = 20
@@ -27,17 +29,17 @@ def selected(events: Events, where: str | None, goal: str | None) -> Events:
 def take_in(model: Model, events: Events) -> None:
     """Events older than the newest observed one land in order, and the state is rebuilt."""
     events = selected(events, model.settings.where, model.settings.goal)
-    if not len(events):
+    if not len(events) and events.nodes is None:
         return
-    check_columns(model.schema, events)
-    _check_times(model, events)
-    history, known = model.history, len(model.history.nodes)
+    history = model.history
+    check_columns(model.schema, events, history.last_node_table)
+    if len(events):
+        _check_times(model, events)
     ends = number_nodes(events.table, history.nodes)
-    history.node_features = add_node_features(
-        history.node_features, known, events.nodes, history.nodes, model.schema
-    )
+    if add_node_table(history, events.nodes, model.schema):
+        model.reread_nodes()
     later = encode_events(events.table, ends, model.schema)
-    in_order = not len(history) or later.time[0] >= history.log.time[-1]
+    in_order = not len(history) or not len(later) or later.time[0] >= history.log.time[-1]
     history.append(later)
     if not in_order:
         replace_log(model, history.log[np.argsort(history.log.time, kind="stable")])
@@ -47,7 +49,8 @@ def replace_log(model: Model, log: EventLog) -> None:
     model.attach(model.history.with_log(log))
 
 
-def check_columns(schema: Schema, events: Events) -> None:
+def check_columns(schema: Schema, events: Events, checked: pa.Table | None = None) -> None:
+    """`checked` is a node table that need not be looked at again."""
     if events.graph != schema.graph:
         raise InputError(
             f"The model is for a {schema.graph} log, not a {events.graph} one. Use graph={schema.graph!r}."
@@ -60,6 +63,11 @@ def check_columns(schema: Schema, events: Events) -> None:
         raise InputError(
             "The model was trained with event kinds. Name the column that holds them with kind=."
         )
+    if events.nodes is checked:
+        return
+    given = text_fields(events.nodes)
+    if schema.text_fields and given and set(given).isdisjoint(schema.text_fields):
+        raise InputError(f"The model needs the text in {list(schema.text_fields)}. Name that in node_text.")
     width = schema.node_scaler.width
     if width and feature_matrix(events.nodes).shape[1] not in (0, width):
         raise InputError(f"The model needs {width} node features. Use the same node columns.")

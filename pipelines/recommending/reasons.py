@@ -2,39 +2,55 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from ..cores import on_all_cores
 from ..graph import Schema
 from ..graph.arrays import slices
-from ..signals.features import COLUMN
+from ..signals.features import COLUMN, columns
+from ..signals.features.likeness import SCALE
 from ..signals.tallies import scales
 from ..training.model import Model
 
 PAIRS_AT_ONCE = 8192
-USED = (
-    "pair_events",
-    "pair_closeness",
-    "reverse_closeness",
-    "follows_last",
-    "two_steps_count",
-    "three_steps_count",
-    "target_in_partners",
-)
 SIMILAR_PATHS = 3
+CLOSE_TOGETHER = 1.0  # of `window_after_fast`: about one recent partner with a few counts
+ALIKE = SCALE * 0.35**0.5  # a cosine of 0.35
+TYPICAL = 1.5  # the log of how many times likelier the encoder finds the target
 UNKNOWN_SOURCE = "unknown source; "
+
+
+class Facts(NamedTuple):
+    """All but the last two are features of these names."""
+
+    pair_events: float
+    pair_closeness: float
+    reverse_closeness: float
+    follows_last: float
+    two_steps_count: float
+    three_steps_count: float
+    window_after_fast: float
+    target_in_partners: float
+    target_out_partners: float
+    likeness: float  # to the most alike of the latest partners, averaged over the fields
+    affinity: float
 
 
 def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -> list[str]:
     """For each entry of `targets` [sources, k] that is not padding, row by row."""
-    columns = [COLUMN[name] for name in USED]
+    named = [COLUMN[name] for name in Facts._fields[:-2]]
+    alike = [column for column, name in enumerate(columns(model.schema)) if name.startswith("like_best[")]
     ago = _timing(model.schema)
 
     def reasons(part: slice) -> list[str]:
         some = targets[part]
-        features = model.signals.features(sources[part], some, np.full(len(some), time))
-        return [_reason(ago, *facts) for facts in features[..., columns][some != 0].tolist()]
+        query = sources[part], some, np.full(len(some), time)
+        features = model.signals.features(*query)
+        likeness = features[..., alike].sum(2) / max(len(alike), 1)
+        facts = np.dstack([features[..., named], likeness, model.affinities(*query)])
+        return [_reason(ago, Facts._make(row)) for row in facts[some != 0].tolist()]
 
     parts = slices(len(sources), max(PAIRS_AT_ONCE // targets.shape[1], 1)) if targets.size else []
     texts = [text for texts in on_all_cores(reasons, parts) for text in texts]
@@ -44,26 +60,26 @@ def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -
     return texts
 
 
-def _reason(
-    ago: Callable[[float], str],
-    events: float,
-    out: float,
-    back: float,
-    follows: float,
-    mutual: float,
-    similar: float,
-    pickers: float,
-) -> str:
-    if back > out:
-        return f"heard from them {ago(back)}"
-    if events:
-        return f"{_counted(events, 'time')} before, last {ago(out)}"
-    if follows > 1:
-        return f"followed their latest pick {_counted(follows, 'time')}"
-    if mutual:
-        return f"{_counted(mutual, 'partner')} in common"
-    if similar >= SIMILAR_PATHS:
+def _reason(ago: Callable[[float], str], facts: Facts) -> str:
+    if facts.reverse_closeness > facts.pair_closeness:
+        return f"heard from them {ago(facts.reverse_closeness)}"
+    if facts.pair_events:
+        return f"{_counted(facts.pair_events, 'time')} before, last {ago(facts.pair_closeness)}"
+    if not facts.target_in_partners and not facts.target_out_partners:
+        return "new, and like one of their latest picks" if facts.likeness > ALIKE else "new in the catalogue"
+    if facts.follows_last > 1:
+        return f"followed their latest pick {_counted(facts.follows_last, 'time')}"
+    if facts.two_steps_count:
+        return f"{_counted(facts.two_steps_count, 'partner')} in common"
+    if facts.likeness > ALIKE:
+        return "like one of their latest picks"
+    if facts.window_after_fast > CLOSE_TOGETHER:
+        return "often picked soon after their latest picks"
+    if facts.affinity > TYPICAL:
+        return "typical after a history like theirs"
+    if facts.three_steps_count >= SIMILAR_PATHS:
         return "picked by others with similar histories"
+    pickers = facts.target_in_partners
     return f"picked by {_counted(pickers, 'other')}" if pickers else "active in the log"
 
 

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from numbers import Integral
+from operator import is_
 from os import PathLike
 from pathlib import Path
 from threading import RLock
@@ -34,7 +35,7 @@ class Recommender:
         self.eligibility = eligibility
         self.training = training
         self._lock = RLock()  # questions move the state, too
-        self._last_policy: tuple[Policy, int] | None = None  # with the length of its history
+        self._last_policy: tuple[Policy, tuple[object, ...], int] | None = None  # with what it was made from
 
     def __repr__(self) -> str:
         return f"Recommender({self.name}, {len(self.model.history):,} events observed)"
@@ -80,6 +81,7 @@ class Recommender:
             for node in nodes:
                 history.nodes.erase(node)
                 history.node_features[node] = 0
+                history.catalogue = history.catalogue.without(node)
                 self.model.erase(node)
             replace_log(
                 self.model, history.log[np.flatnonzero(~np.isin(history.log.ends, list(nodes)).any(1))]
@@ -139,7 +141,7 @@ class Recommender:
             return pa.table(columns | {"known": history.is_known(nodes, len(history))[rows]})
 
     def embed(self, nodes: Any = None, time: Any = None) -> pa.Table:
-        """The embedding of every observed node, or of those among the ids in `nodes`."""
+        """The embedding of every observed node and every target in the catalogue, or of those among `nodes`."""
         with self._lock:
             known, names = self._observed(nodes)
             return self.embed_numbered(known, time).set_column(0, "node", names)
@@ -168,24 +170,25 @@ class Recommender:
     def _policy(self) -> Policy:
         """Kept while nothing changes, so that a request does not look up long lists again."""
         history = self.model.history
+        inputs = self.eligibility, history, history.catalogue
         if self._last_policy:
-            policy, events = self._last_policy
-            if policy.rules is self.eligibility and policy.history is history and events == len(history):
+            policy, made_from, events = self._last_policy
+            if events == len(history) and all(map(is_, inputs, made_from)):
                 return policy
-        self._last_policy = Policy(self.eligibility, history, self.model.schema.undirected), len(history)
+        self._last_policy = Policy.of(self.model, self.eligibility), inputs, len(history)
         return self._last_policy[0]
 
     def _observed(self, ids: Any) -> tuple[np.ndarray, pa.Array]:
         """The observed nodes among `ids`, or all, in ascending order: once for each spelling, and with it."""
         history = self.model.history
         if ids is None:
-            nodes = history.known(len(history))
+            nodes = self.model.embeddable()
             return nodes, history.nodes.decode(nodes)
         names = list(dict.fromkeys(as_ids(ids)))
         sides = (SOURCE, TARGET) if history.nodes.bipartite else (SOURCE,)
         nodes = np.concatenate([history.nodes.find(names, side) for side in sides])
         rows = np.argsort(nodes, kind="stable")
-        rows = rows[history.is_known(nodes[rows], len(history))]
+        rows = rows[self.model.can_embed(nodes[rows])]
         return nodes[rows], pa.array(names * len(sides), pa.string()).take(rows)
 
     def _embeddings(self, nodes: np.ndarray, vectors: np.ndarray, **columns: Any) -> pa.Table:

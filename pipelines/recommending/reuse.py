@@ -10,7 +10,7 @@ from ..graph.history import read_nodes
 from ..ingest.event_file import EventSource, heading
 from ..models import model_class
 from ..prepare.dataset import encode, history_under
-from ..training.checkpoint import Weights
+from ..training.checkpoint import Weights, shapes_of
 from ..training.model import Model
 from ..training.settings import RULES, ModelSettings
 from .eligibility import Eligibility
@@ -59,5 +59,5 @@ def starting_weights(folder: Path, dataset: Dataset) -> Weights | None:
     weights = load_weights(folder, saved, "cpu").state_dict()
     with torch.random.fork_rng([]):
         blank = model_class(saved.name)(saved.settings, dataset.schema).state_dict()
-    shapes, wanted = ({name: value.shape for name, value in each.items()} for each in (weights, blank))
-    return weights if shapes == wanted and saved.schema.kinds == dataset.schema.kinds else None
+    fits = shapes_of(blank).items() <= shapes_of(weights).items()
+    return weights if fits and saved.schema.kinds == dataset.schema.kinds else None

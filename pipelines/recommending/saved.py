@@ -22,7 +22,7 @@ from ..training.settings import ModelSettings, files_of
 from .eligibility import Eligibility
 from .recommender import Recommender
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, WEIGHTS, STATE = "model.json", "weights.safetensors", "state.safetensors"
 
 
@@ -38,6 +38,7 @@ def save(recommender: Recommender, folder: Path) -> None:
             exclude={name for name in ("allow", "block") if not files_of(getattr(model.settings, name))},
         ),
         "schema": model.schema.model_dump(mode="json"),
+        "features": model.feature_names,
         "eligibility": recommender.eligibility.model_dump(mode="json"),
         "training": asdict(recommender.training),
     }
@@ -67,6 +68,7 @@ class Description:
     schema: Schema
     eligibility: Eligibility
     training: Training
+    feature_names: list[str] | None
 
     @property
     def horizon(self) -> int:
@@ -79,7 +81,7 @@ def load(folder: str | PathLike[str], device: str = "auto") -> Recommender:
     saved = describe(folder := Path(folder))
     model = load_weights(folder, saved, device)
     with reading(folder):
-        model.attach(History.load(folder, saved.schema.bipartite))
+        model.attach(History.load(folder, saved.schema))
         model.import_state(load_file(folder / STATE))
     return Recommender(saved.name, model, saved.eligibility, saved.training)
 
@@ -99,6 +101,7 @@ def describe(folder: Path) -> Description:
             Schema.model_validate(manifest["schema"]),
             Eligibility.model_validate(manifest["eligibility"]),
             Training(**training | curves),
+            manifest.get("features"),
         )
 
 
@@ -107,7 +110,7 @@ def load_weights(folder: Path, saved: Description, device: str) -> Model:
     chosen = choose_device(device)
     with reading(folder), torch.random.fork_rng([]):
         model = model_class(saved.name)(saved.settings, saved.schema)
-        model.load_state_dict(load_file(folder / WEIGHTS))
+        model.load_saved(load_file(folder / WEIGHTS), saved.feature_names)
     return model.to(chosen).eval()
 
 

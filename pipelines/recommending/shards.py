@@ -28,7 +28,6 @@ def all_recommendations(recommender: Recommender, k: int) -> Iterator[pa.Table]:
 
 def all_embeddings(recommender: Recommender) -> Iterator[pa.Table]:
     """By number, because the two sides of a bipartite log may share ids."""
-    history = recommender.model.history
-    nodes = history.known(len(history))
+    nodes = recommender.model.embeddable()
     for first in range(0, len(nodes), NODES_IN_SHARD):
         yield recommender.embed_numbered(nodes[first : first + NODES_IN_SHARD])

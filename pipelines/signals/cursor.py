@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..graph import History, Schema
-from .tallies import Stream, Tallies, advance, scales
+from .tallies import Stream, Tallies, advance, own_node_columns, scales
 
 EVENTS_AT_ONCE = (
     2**24
@@ -43,7 +43,7 @@ class Cursor:
         log, schema = self.history.log, self.schema
         arrays = log.ends, log.time, log.kind, log.goal, log.features, self.history.node_features
         form = schema.undirected, schema.bipartite, schema.clock.calendar, len(schema.kinds)
-        return Stream(*arrays, *form, *scales(schema))
+        return Stream(*arrays, *form, own_node_columns(schema), *scales(schema))
 
     def _seek(self, position: int) -> None:
         if position < self.position:
@@ -64,4 +64,7 @@ class Cursor:
             self.position = stop
 
     def _reserve(self, events: int) -> None:
-        self.tallies = self.tallies.grown_for(len(self.history.nodes), events * (1 + self.schema.undirected))
+        ends = 1 + self.schema.undirected
+        self.tallies = self.tallies.grown_for(
+            len(self.history.nodes), events * ends, len(self.history) * ends
+        )

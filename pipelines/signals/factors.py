@@ -5,11 +5,11 @@ from math import sqrt
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import sparse
 
 from ..graph import EventLog
 from .compiled import kernel, prefetch
+from .nearest import Nearest
 
 DIMENSIONS = 32
 FIRST_FIT, GROWTH = 64, 1.2  # refits at growing intervals cost six times the last one in all
@@ -18,25 +18,17 @@ ITERATIONS = 3
 OVERALL, RECENT = 0, 1  # the profiles of a node
 DECAY = 3.0  # the oldest event weighs e⁻³ of the newest
 FITS = np.append(0, FIRST_FIT * GROWTH ** np.arange(120)).astype(np.int64)
-NEAREST, NEAREST_AMONG = 50, 4096
+NEAREST_AMONG = 4096
 
 
 class Factors:
     def __init__(self, vectors: np.ndarray) -> None:
         self.vectors = vectors
 
-    def nearest(self, embeddings: np.ndarray) -> np.ndarray:
-        """[Q, at most NEAREST] nodes closest to each embedding, among those that the factors know best."""
-        nodes, vectors = self._best_known
-        scores = (torch.from_numpy(embeddings) @ vectors).numpy()  # numpy's threads would fight with ours
-        count = min(NEAREST, len(nodes))
-        best = np.argpartition(-scores, count - 1)[:, :count]
-        return nodes[np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)]
-
     @cached_property
-    def _best_known(self) -> tuple[np.ndarray, torch.Tensor]:
+    def best_known(self) -> Nearest:
         nodes = np.argsort(-np.square(self.vectors).sum(1), kind="stable")[:NEAREST_AMONG]
-        return nodes, torch.from_numpy(self.vectors[nodes].T.copy())
+        return Nearest(nodes, self.vectors[nodes])
 
 
 def last_fit(positions: Any) -> Any:

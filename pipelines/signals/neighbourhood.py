@@ -10,7 +10,7 @@ from .tallies import IN, OUT, PARTNERS, Stream, Tallies
 
 OWN_EVENTS = 256  # how far back a source's own events are read
 LATEST_PICKS = 8  # whose followers count
-MOST_MARKED = 4096
+MOST_MARKED = 8192  # more than all channels of retrieval together can mark
 
 # The columns of `Neighbourhood.marks`, and their number. For each marked node they hold:
 # - 1 / its rank among the source's latest partners in either direction, and among its latest targets ("picks");

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..graph import EventLog
-from .compiled import kernel, prefetch
+from .compiled import inlined, kernel, prefetch
 from .neighbourhood import (
     FOLLOWS,
     PARTNER_RANK,
@@ -15,11 +15,17 @@ from .neighbourhood import (
     mark_neighbourhood,
 )
 from .tallies import Stream, Tallies, advance
+from .window import AFTER, BEFORE, NEAR, WAYS, strength
 
 POPULAR, POPULAR_EVENTS, POPULAR_REFRESH = 400, 40_000, 1000
 LATEST_EVENTS = 150
 FAN_OUT = 7  # at each step of a three-step path
-MOST_FOUND = 2048
+WINDOW_PARTNERS, MOST_IN_WINDOW = (
+    8,
+    400,
+)  # the latest partners whose rows are read, and the entries taken of each
+NEAREST = 50  # from each search among vectors
+MOST_FOUND = 6144
 
 
 def popular_targets(log: EventLog, undirected: bool) -> np.ndarray:
@@ -39,13 +45,18 @@ def find_candidates(
     sides: np.ndarray,
     popular: np.ndarray,
     nearest: np.ndarray,
+    nearest_weights: np.ndarray,
+    seen_weight: float,
     positions: np.ndarray,
     sources: np.ndarray,
     own_slots: np.ndarray,
     found: np.ndarray,
-) -> None:
-    """Fill `found` [Q, MOST_FOUND] with priority << 32 | target. Each channel adds about weight / rank."""
-    position = positions[0]
+) -> int:
+    """Fill `found` [Q, MOST_FOUND] with priority << 32 | target, and give the length of the longest row.
+
+    Each channel adds about weight / rank. `seen_weight` scales the priority of the source's earlier targets.
+    """
+    position, longest = positions[0], 0
     for query in range(len(sources)):
         source = sources[query]
         advance(tallies, stream, position, positions[query])
@@ -54,7 +65,9 @@ def find_candidates(
         for rank in range(len(popular)):
             mark(neighbourhood, popular[rank], PRIORITY, 1.5 / (10 + rank))
         for rank in range(nearest.shape[1]):
-            mark(neighbourhood, nearest[query, rank], PRIORITY, 0.5 / (10 + rank))
+            mark(neighbourhood, nearest[query, rank], PRIORITY, nearest_weights[rank])
+        for rank in range(WINDOW_PARTNERS):
+            _mark_window(neighbourhood, tallies, tallies.partners[source, rank], 1 / (2 + rank))
         for age in range(min(LATEST_EVENTS, position)):
             for end in range(2):
                 mark(neighbourhood, stream.ends[position - 1 - age, end], PRIORITY, 0.5 / (5 + age))
@@ -76,5 +89,23 @@ def find_candidates(
             if node and sides[node] == stream.bipartite and count < MOST_FOUND:
                 own = 3 * (marks[PARTNER_RANK] + marks[PICK_RANK]) + (0.1 if node == source else 0.0)
                 priority = marks[PRIORITY] + own + 0.3 * marks[RANKED_PATHS] + 0.3 * marks[FOLLOWS]
+                priority *= seen_weight if marks[PICK_RANK] else 1.0
                 found[query, count] = int(min(priority, 1000.0) * 1e6) << 32 | node
                 count += 1
+        longest = max(longest, count)
+    return longest
+
+
+@inlined
+def _mark_window(neighbourhood: Neighbourhood, tallies: Tallies, partner: int, weight: float) -> None:
+    """Only entries with a share of the row, so that there are at most MOST_IN_WINDOW."""
+    window, row = tallies.window, tallies.window.rows[partner]
+    least, scale = np.float32(row.total / MOST_IN_WINDOW), weight / (row.total + 20) ** 0.75
+    for bucket in range(row.first, row.first + row.buckets):
+        for way in range(WAYS):
+            if not window.nodes[bucket, way]:
+                break
+            if strength(window, bucket, way) > least:
+                weights = window.weights[bucket, way]
+                count = 2 * weights[NEAR] + weights[AFTER] + weights[BEFORE]
+                mark(neighbourhood, window.nodes[bucket, way], PRIORITY, scale * count)

@@ -8,18 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from ..cores import on_all_cores
-from ..graph import History, Schema
+from ..graph import UNKNOWN, History, Schema
 from ..graph.arrays import slices
+from .content import Content, content_fields
 from .cursor import EVENTS_AT_ONCE, Cursor
 from .factors import OVERALL, Factors, fit_factors, fold_in, last_fit
-from .features import fill_rows, signal_of_each_column
+from .features import columns, fill_rows
+from .features.likeness import FAST, LANES, LIKENESS_COLUMNS, MOST_PICKS, fill_likeness
 from .neighbourhood import OWN_EVENTS, Neighbourhood
-from .retrieval import MOST_FOUND, POPULAR_REFRESH, find_candidates, popular_targets
+from .retrieval import MOST_FOUND, NEAREST, POPULAR_REFRESH, find_candidates, popular_targets
 from .tallies import Stream, Tallies
 
 QUERIES_AT_ONCE = 1024
-SHORTLISTS_AT_ONCE = 128
+# What the nearest targets add to a priority in retrieval, over 10 + their rank.
+BY_FACTORS, BY_CONTENT, BY_MODEL = 0.5, 1.0, 3.0
+LOOKALIKES = 30
 
 
 class Signals:
@@ -27,7 +30,8 @@ class Signals:
 
     def __init__(self, history: History, schema: Schema) -> None:
         self.history, self.schema = history, schema
-        self.width = len(signal_of_each_column(schema))
+        self.width = len(columns(schema))
+        self._content: Content | None = None
         self.cursor = Cursor(history, schema)
         self._spare: list[Neighbourhood] = []
         self._factors: dict[int, Factors] = {}  # by the position they were made at
@@ -37,9 +41,11 @@ class Signals:
         """The copy starts afresh, since its history is about to differ."""
         return Signals(deepcopy(self.history, memo), self.schema)
 
-    def features(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """[Q, C, width] for `targets` [Q, C]."""
-        rows = np.empty((*targets.shape, self.width), np.float32)
+    def features(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, spare: int = 0
+    ) -> np.ndarray:
+        """[Q, C, width + spare] for `targets` [Q, C]. The spare columns are the caller's to fill."""
+        rows = np.empty((*targets.shape, self.width + spare), np.float32)
         sources, targets, times = (
             _plain(sources, np.int32),
             _plain(targets, np.int32),
@@ -51,46 +57,85 @@ class Signals:
             profiles = fold_in(factors, self.history.log.slot_nodes, own)
             queries = positions[part], sources[part], own, times[part], targets[part]
             fill_rows(*state, factors, profiles, *queries, rows[part])
+            if content := self.content():
+                self._fill_likeness(content, sources[part], self._picks(own), targets[part], rows[part])
         return rows
 
     def candidates(
-        self, sources: np.ndarray, times: np.ndarray, count: int, nearest: np.ndarray | None = None
+        self, sources: np.ndarray, times: np.ndarray, count: int, favourites: np.ndarray, repeats: bool = True
     ) -> np.ndarray:
-        """[Q, count] likely targets, the likeliest first, padded with UNKNOWN. `nearest` [Q, any] join them."""
+        """[Q, count] likely targets, the likeliest first, padded with UNKNOWN.
+
+        A model's own `favourites` [Q, any] join them. Without `repeats`, the source's earlier targets come last.
+        """
         chosen, sources = np.zeros((len(sources), count), np.int32), _plain(sources, np.int32)
-        nearest = _plain(chosen[:, :0] if nearest is None else nearest, np.int32)
         positions = self.history.log.position(times)
-        for part, state, own in self._walk(sources, positions, positions // POPULAR_REFRESH):
-            found = np.zeros((len(own), MOST_FOUND), np.int64)
-            channels = self.history.nodes.sides, self._popular_at(positions[part.start]), nearest[part]
-            find_candidates(*state, *channels, positions[part], sources[part], own, found)
-            best = np.sort(found[:, : max(np.count_nonzero(found.any(0)), count)])[:, : -count - 1 : -1]
+        blocks = positions // POPULAR_REFRESH + last_fit(positions)
+        for part, state, own in self._walk(sources, positions, blocks):
+            found, position = np.zeros((len(own), MOST_FOUND), np.int64), positions[part.start]
+            factors = self.factors(position)
+            profiles = fold_in(factors.vectors, self.history.log.slot_nodes, own).sum(1)
+            searches = [(BY_MODEL, favourites[part]), (BY_FACTORS, factors.best_known.to(profiles, NEAREST))]
+            if content := self.content():
+                latest = np.column_stack([sources[part], self._picks(own)[:, : len(FAST)]])
+                profiles = content.profiles(latest, np.append(FAST[1], FAST))
+                for search in content.searches(position // POPULAR_REFRESH * POPULAR_REFRESH):
+                    searches.append((BY_CONTENT, search.to(profiles, LOOKALIKES)))
+            nearest = _plain(np.hstack([nodes for _, nodes in searches]), np.int32)
+            weights = np.concatenate(
+                [weight / (10.0 + np.arange(nodes.shape[1])) for weight, nodes in searches]
+            )
+            channels = self._popular_at(position), nearest, weights, 1.0 if repeats else 1e-3
+            longest = find_candidates(
+                *state, self.history.nodes.sides, *channels, positions[part], sources[part], own, found
+            )
+            best = np.sort(found[:, : max(longest, count)])[:, : -count - 1 : -1]
             chosen[part, : best.shape[1]] = best & 0xFFFFFFFF
         return chosen
 
-    def shortlists(self, sources: np.ndarray, time: int, count: int) -> np.ndarray:
-        """`candidates` with the nearest embeddings among them, ascending."""
-        factors = self.factors(int(self.history.log.position(time)))
-
-        def shortlist(part: slice) -> np.ndarray:
-            some = sources[part]
-            nearest = factors.nearest(self.embed(some, time))
-            return np.sort(self.candidates(some, np.full(len(some), time), count, nearest))
-
-        return np.concatenate(on_all_cores(shortlist, slices(len(sources), SHORTLISTS_AT_ONCE)))
-
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray:
-        """Unit vectors: a node's own factors, or those of its partners for a source or a newer node."""
+        """Unit vectors: a node's own factors, or else those of its partners, or else those of its lookalikes."""
         position = int(self.history.log.position(time))
         factors, slot_nodes = self.factors(position).vectors, self.history.log.slot_nodes
-        own = factors[np.where(nodes < len(factors), nodes, 0)]
-        lengths = np.linalg.norm(own, axis=1, keepdims=True)
-        own /= np.maximum(lengths, 1e-12)
-        inferred = np.flatnonzero(lengths[:, 0] == 0)
+        own = _unit(factors[np.where(nodes < len(factors), nodes, 0)])
+        inferred = np.flatnonzero(~own.any(1))
         for rows in np.array_split(inferred, len(inferred) // QUERIES_AT_ONCE + 1):
             own_slots = self.history.latest(nodes[rows], position, OWN_EVENTS)
             own[rows] = fold_in(factors, slot_nodes, own_slots)[:, OVERALL]
+        if content := self.content():
+            inferred = np.flatnonzero(~own.any(1) & (nodes != UNKNOWN))
+            for rows in (inferred[part] for part in slices(len(inferred), 8 * QUERIES_AT_ONCE)):
+                lookalikes, cosines = content.lookalikes(nodes[rows], len(factors), LOOKALIKES)
+                own[rows] = _unit(
+                    np.einsum("qn,qnd->qd", cosines.clip(min=0) ** 2, _unit(factors[lookalikes]))
+                )
         return own
+
+    def content(self) -> Content | None:
+        """None where the node table has nothing to compare."""
+        if content_fields(self.schema) and not (
+            self._content and self._content.catalogue is self.history.catalogue
+        ):
+            self._content = Content(self.history, self.schema)
+        return self._content
+
+    def drop_content(self) -> None:
+        self._content = None
+
+    def _picks(self, own_slots: np.ndarray) -> np.ndarray:
+        """[Q, MOST_PICKS] latest partners, padded with UNKNOWN."""
+        slots = own_slots[:, :MOST_PICKS]
+        partners = self.history.log.slot_nodes[slots ^ 1] if len(self.history) else 0
+        return np.where(slots >= 0, partners, 0).astype(np.int32)
+
+    def _fill_likeness(
+        self, content: Content, sources: np.ndarray, picks: np.ndarray, targets: np.ndarray, rows: np.ndarray
+    ) -> None:
+        lanes = np.zeros((min(content.terms, (MOST_PICKS + 1) * content.longest) + 2, LANES), np.float32)
+        first = self.width - LIKENESS_COLUMNS * len(content_fields(self.schema))
+        fill_likeness(
+            content.vectors, sources, picks, targets, np.zeros(content.terms, np.int32), lanes, rows, first
+        )
 
     def factors(self, position: int) -> Factors:
         """The last two fits are kept, since evaluation goes over the same events several times."""
@@ -139,3 +184,7 @@ class Signals:
 def _plain(array: np.ndarray, dtype: type) -> np.ndarray:
     """One type and layout, so that each kernel is compiled once."""
     return np.require(array, dtype, ["C", "W"])
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

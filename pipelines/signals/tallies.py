@@ -10,15 +10,17 @@ from ..graph import Schema
 from ..graph.arrays import copy_first, grow
 from .compiled import inlined, kernel, prefetch
 from .pair_table import PairTable, find_or_add, prefetch_bucket, prefetch_entry
+from .window import SHARED_BUCKETS, STEPS, Window, most_buckets, record_window
 
 OUT, IN = 0, 1  # a node's roles: as a source, and as a target
-PARTNERS, FOLLOWERS = 20, 12  # kept for each node, latest first
+PARTNERS, FOLLOWERS = STEPS, 12  # kept for each node, latest first
 # Popularity decays by events, not by time, so that it means the same in busy and in quiet periods.
 POPULARITY_SCALES = (12.0, 100.0, 800.0, 6400.0, 50_000.0)
 FAST_SHARE, SLOW_SHARE = 0, 1
 SHARE_DECAYS = (0.3, 0.05)  # what a pair's share of its source's occasions loses with each of them
 FAST_RATE, MIDDLE_RATE, SLOW_RATE, PAIR_RATES = range(4)  # in `Stream.pair_scales`, and their number
 DAY_PARTS, WEEKDAYS = 8, 7
+MOST_NODE_COLUMNS, FIRST_OF_MANY = 24, 8
 
 _COMMON: list[tuple[Any, ...]] = [
     ("time", "i8"),  # of the last occasion. An occasion is a distinct time: a basket of twenty rows is one.
@@ -76,9 +78,16 @@ class Stream(NamedTuple):
     bipartite: bool
     calendar: bool
     kinds: int
+    own_node_columns: int
     long_ago: float  # ticks after which an event hardly counts as close
     instant: float  # ticks within which all events are equally close
     pair_scales: tuple[float, float, float]  # ticks over which a pair's rates decay
+
+
+def own_node_columns(schema: Schema) -> int:
+    """How many node features are inputs of their own. The columns of an embedding count only together, as likeness."""
+    width = schema.node_scaler.width
+    return FIRST_OF_MANY if width > MOST_NODE_COLUMNS and schema.has_catalogue else width
 
 
 def scales(schema: Schema) -> tuple[float, float, tuple[float, float, float]]:
@@ -97,6 +106,7 @@ class Tallies(NamedTuple):
     followed: np.ndarray  # counts, by row of `transitions`
     pairs: PairTable
     transitions: PairTable
+    window: Window
 
     @classmethod
     def empty(cls, schema: Schema) -> "Tallies":
@@ -111,9 +121,11 @@ class Tallies(NamedTuple):
             np.zeros(1, np.float32),
             PairTable.empty(),
             PairTable.empty(),
+            Window.empty(),
         )
 
-    def grown_for(self, nodes: int, more_pairs: int) -> "Tallies":
+    def grown_for(self, nodes: int, more_pairs: int, picks: int) -> "Tallies":
+        """`picks` counts the whole log's events, twice where both nodes pick."""
         pairs, transitions = self.pairs.grown_for(more_pairs), self.transitions.grown_for(more_pairs)
         return Tallies(
             **{name: grow(getattr(self, name), nodes) for name in NODE_TABLES},
@@ -121,6 +133,7 @@ class Tallies(NamedTuple):
             followed=grow(self.followed, len(transitions.keys)),
             pairs=pairs,
             transitions=transitions,
+            window=self.window.grown_for(nodes, picks),
         )
 
     def copy(self) -> "Tallies":
@@ -130,6 +143,7 @@ class Tallies(NamedTuple):
             followed=copy_first(self.followed, self.transitions.rows),
             pairs=self.pairs.copy(),
             transitions=self.transitions.copy(),
+            window=self.window.copy(),
         )
 
 
@@ -138,7 +152,9 @@ def tally_bytes(schema: Schema, nodes: int, pairs: int) -> int:
     blank, entry = Tallies.empty(schema), 24
     per_node = sum(getattr(blank, name).nbytes for name in NODE_TABLES)
     per_pair = blank.by_pair.nbytes + blank.followed.nbytes + 2 * entry
-    return nodes * per_node + pairs * (1 + schema.undirected) * per_pair
+    per_bucket = blank.window.nodes.strides[0] + blank.window.weights.strides[0]
+    window = min(most_buckets(nodes, pairs), 2 * SHARED_BUCKETS + nodes) * per_bucket
+    return nodes * per_node + pairs * (1 + schema.undirected) * per_pair + window
 
 
 @kernel
@@ -187,6 +203,9 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
     if previous and previous != target:
         tallies.followed[find_or_add(tallies.transitions, previous, target)] += 1
         _move_to_front(tallies.followers[previous], target)
+
+    picked, picks = tallies.roles[target, IN].events + 1, (event + 1) * (1 + stream.undirected)
+    record_window(tallies.window, tallies.partners[source], target, picked, picks)
 
     if new_occasion:
         _learn_habits(tallies, stream, source, target, previous, time, new_pair)

@@ -13,6 +13,10 @@ from torch import Tensor, nn
 Weights = dict[str, Tensor]
 
 
+def shapes_of(weights: Weights) -> dict[str, torch.Size]:
+    return {name: value.shape for name, value in weights.items()}
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """The caller names the file after the data and settings, so that no other job resumes from it."""
@@ -40,6 +44,8 @@ class Checkpoint:
         for key, tensor in load_file(self.path).items():
             part, name = key.split("/", 1)
             parts.setdefault(part, {})[name] = tensor
+        if shapes_of(parts["weights"]) != shapes_of(self.model.state_dict()):
+            return [], {}  # a trial has decided otherwise this time, as it may on a GPU
         self.model.load_state_dict(parts.pop("weights"))
         best = parts.pop("best")
         moments = {int(parameter): values for parameter, values in parts.items()}

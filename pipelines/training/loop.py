@@ -39,6 +39,7 @@ class Training:
     epochs: list[Epoch]
     best_epoch: int
     refit: list[Epoch] = field(default_factory=list)  # on all events, where `epochs` had some held out
+    choices: dict[str, str] = field(default_factory=dict)  # the objective's
 
 
 def train(
@@ -54,13 +55,15 @@ def train(
 ) -> tuple[Model, Training]:
     """The model is never shown the test events. `start_from` gives it weights to begin with, where they fit.
 
-    After a `validated` training, this one lasts as many epochs as did best there.
+    After a `validated` training, this one lasts as many epochs as did best there, and follows its choices.
     """
     device, history = choose_device(settings.device), dataset.history
     if dataset.validation_stop < len(history):
         history = history.with_log(history.log[: dataset.validation_stop])
     with _seeded(settings.seed, 0, device) as rng:
-        own = settings.model_copy(update={"epochs": validated.best_epoch}) if validated else settings
+        own = settings.model_copy(
+            update={"epochs": validated.best_epoch, **validated.choices} if validated else {}
+        )
         model = model_type(own, dataset.schema).to(device)
         model.attach(history)
         model.take_prepared(dataset.extras)
@@ -70,12 +73,22 @@ def train(
             objective = model.shared_objective(dataset.train_stop, rng, workers)
     if start_from:
         model.start_from(start_from)
-    with Progress(console=Console(stderr=True), disable=not progress, redirect_stdout=False) as bar:
-        epochs = _run_epochs(objective, workers, checkpoint if workers.is_first else None, bar)
+    epochs = run_epochs(objective, workers, checkpoint if workers.is_first else None, progress)
     model.settings = settings
     if validated:
-        return model, replace(validated, device=str(device), refit=epochs)
-    return model, Training(objective.measure, str(device), epochs, _best(epochs).epoch)
+        return model, replace(
+            validated, device=str(device), refit=epochs, choices=validated.choices | objective.choices
+        )
+    return model, Training(
+        objective.measure, str(device), epochs, _best(epochs).epoch, choices=objective.choices
+    )
+
+
+def run_epochs(
+    objective: Objective, workers: Workers = ALONE, checkpoint: Path | None = None, progress: bool = False
+) -> list[Epoch]:
+    with Progress(console=Console(stderr=True), disable=not progress, redirect_stdout=False) as bar:
+        return _run_epochs(objective, workers, checkpoint, bar)
 
 
 def _run_epochs(

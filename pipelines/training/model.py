@@ -10,8 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..cores import on_all_cores
 from ..errors import SettingsError
 from ..graph import UNKNOWN, History, NegativeSampler, Schema
+from ..graph.arrays import slices
 from ..metrics import average_precision
 from .settings import ModelSettings
 from .transfer import Mirror, upload
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from .workers import Workers
 
 VALIDATION_EVENTS = 10_000
+SHORTLISTS_AT_ONCE = 128
 FEWER_EVENTS = "keep fewer events with `where`, such as only the latest months"
 FEWER_DIMENSIONS = "lower `dimensions`"
 WEIGHT_COPIES = 4  # the weights, the best so far, and Adam's two moments
@@ -71,11 +74,49 @@ class Model(nn.Module, ABC):
 
     def shortlist(self, sources: np.ndarray, time: int) -> np.ndarray:
         """[Q, candidates] from history, paths, popularity and nearest embeddings: ascending, padding first."""
-        return self.signals.shortlists(sources, time, self.settings.candidates)
+        times = np.full(len(sources), time)
+        favourites = self.favourites(sources, times)
+
+        def shortlist(part: slice) -> np.ndarray:
+            rules = self.settings.candidates, favourites[part], self.settings.allow_seen
+            return np.sort(self.signals.candidates(sources[part], times[part], *rules))
+
+        return np.concatenate(on_all_cores(shortlist, slices(len(sources), SHORTLISTS_AT_ONCE)))
+
+    def favourites(self, sources: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """[Q, any] targets that score best, the best first, from a model that can find them without scoring all."""
+        return np.zeros((len(sources), 0), np.int32)
+
+    def affinities(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """[Q, C]: the log of how many times likelier the source's sequence makes each target, or else 0."""
+        return np.zeros(targets.shape, np.float32)
+
+    @property
+    def reads_catalogue(self) -> bool:
+        """Whether it has learned what to make of a target that is in the node table and has no event."""
+        return False
+
+    def catalogue_targets(self) -> np.ndarray:
+        """The targets that are candidates even before their first event, ascending."""
+        return self.history.catalogue_targets() if self.reads_catalogue else np.empty(0, np.int32)
+
+    def can_embed(self, nodes: np.ndarray) -> np.ndarray:
+        return self.history.is_known(nodes, len(self.history)) | np.isin(nodes, self.catalogue_targets())
+
+    def embeddable(self) -> np.ndarray:
+        return np.flatnonzero(self.can_embed(np.arange(len(self.history.nodes)))).astype(np.int32)
 
     def signal_shares(self, start: int) -> dict[str, list[dict[str, Any]]]:
         """By task, which signals matter on the events from `start`, for a model that can tell."""
         return {}
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """Of its inputs, where a later release may add to them. They are saved with the weights."""
+        return None
+
+    def load_saved(self, weights: dict[str, Tensor], feature_names: list[str] | None) -> None:
+        self.load_state_dict(weights)
 
     def start_from(self, weights: dict[str, Tensor]) -> None:
         """Take an earlier model's weights, where they fit."""
@@ -109,7 +150,14 @@ class Model(nn.Module, ABC):
     def attach(self, history: History) -> None:
         self.history = history
         self.__dict__.pop("signals", None)
-        self._event_features, self._node_features = Mirror(), Mirror()
+        self._event_features = Mirror()
+        self.reread_nodes()
+
+    def reread_nodes(self) -> None:
+        """Drop whatever came from the node features, because some have changed."""
+        self._node_features = Mirror()
+        if "signals" in self.__dict__:
+            self.signals.drop_content()
         self.reset()
 
     def reset(self) -> None:
@@ -168,6 +216,7 @@ class Objective(ABC):
     def __init__(self, model: Model, train_stop: int) -> None:
         self.model = model
         self.train_stop = train_stop
+        self.choices: dict[str, str] = {}  # settings that were left open, as a trial has decided them
 
     @cached_property
     def train_start(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
@@ -69,6 +69,10 @@ class ModelSettings(Settings):
     def data_parallel(self) -> bool:
         """Whether several processes can share the training."""
         return False
+
+    def abridged(self) -> Self:
+        """For a training whose only purpose is to find the best number of epochs."""
+        return self
 
     def horizon_ticks(self, schema: Schema) -> int:
         return schema.default_horizon if self.horizon is None else schema.clock.duration(self.horizon)

@@ -112,8 +112,8 @@ def _check_stored_events(state: State, mapping: Mapping, staged: Staged, part_st
     old, new = state.mapping.settings, mapping.settings
     if state.node_table and not staged.nodes and (old.graph == "bipartite") != (new.graph == "bipartite"):
         raise SettingsError("The stored node table has the sides of another kind of graph. Give it again.")
-    if not staged.nodes and new.node_features != old.node_features:
-        raise SettingsError("Other node features need the node table again: add --set nodes=FILE.")
+    if not staged.nodes and (new.node_features, new.node_text) != (old.node_features, old.node_text):
+        raise SettingsError("Other node features or text need the node table again: add --set nodes=FILE.")
     features = [name for name in mapping.feature_names if name not in state.mapping.feature_names]
     needed = features + ([str(new.event_id)] if new.event_id and new.event_id != old.event_id else [])
     for part in state.parts if needed else ():

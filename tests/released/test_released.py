@@ -20,6 +20,7 @@ from tidegraph.storage.events.manifest import Manifest
 
 HERE = Path(__file__).parent
 SIZES = ("dimensions", "time_dimensions", "static_dimensions", "code_dimensions", "hidden")
+ENCODER = "attention"
 LATER = {"user": ["user-1", "newcomer"], "item": ["item-2", "item-3"], "time": ["2024-04-01", "2024-04-02"]}
 
 
@@ -57,7 +58,18 @@ def write(folder):
         model = tidegraph.fit(events, name, epochs=1, batch_size=50, device="cpu", **small)
         model.save(folder / "models" / name)
         expected[name] = scores(model)
+    expected["ranker-encoder"] = scores(write_ranker_with_all_inputs(folder))
     (folder / "models" / "scores.json").write_text(json.dumps(expected))
+
+
+def write_ranker_with_all_inputs(folder):
+    items = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 30))).add_prefix("f")
+    table = items.assign(item=[f"item-{number}" for number in range(40)], name=["red mug", "blue mug"] * 20)
+    events = tidegraph.read_events(folder / "log.csv", nodes=table, node_features=list(items))
+    encoder = {"encoder": ENCODER, "encoder_settings": {"epochs": 1, "dimensions": 8}}
+    model = tidegraph.fit(events, epochs=1, hidden=16, device="cpu", **encoder)
+    model.save(folder / "models" / "ranker-encoder")
+    return model
 
 
 if __name__ == "__main__":

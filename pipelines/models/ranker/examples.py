@@ -1,6 +1,7 @@
 """For each query, its true targets and a sample of negatives, with the chance that each had of being sampled."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...graph import UNKNOWN, NegativeSampler
-from ...graph.arrays import slices
 from .queries import Queries
 
 if TYPE_CHECKING:
@@ -43,9 +43,13 @@ class Examples:
         True targets get their weight too. Otherwise whatever is seldom drawn as a negative would score too high.
         """
         true, negatives = self._split(scores + self.log_weights)
-        ranking = F.softplus(negatives.logsumexp(1, keepdim=True) - true)
         odds = F.softplus(-true) + F.softplus(negatives).sum(1, keepdim=True)
-        return ((ranking + ODDS_WEIGHT * odds) * self.shares).sum() / len(self)
+        return ((_ranking(true, negatives) + ODDS_WEIGHT * odds) * self.shares).sum() / len(self)
+
+    def ranking_losses(self, scores: Tensor) -> Tensor:
+        """The softmax's term, by query."""
+        true, negatives = self._split(scores + self.log_weights)
+        return (_ranking(true, negatives) * self.shares).sum(1)
 
     def _split(self, values: Tensor) -> tuple[Tensor, ...]:
         return values.tensor_split([self.shares.shape[1]], 1)
@@ -57,6 +61,10 @@ class Examples:
         return float((self.shares / ranks).sum() / self.shares.sum().clamp(min=1e-9))
 
 
+def _ranking(true: Tensor, negatives: Tensor) -> Tensor:
+    return F.softplus(negatives.logsumexp(1, keepdim=True) - true)
+
+
 def make_examples(
     model: "Ranker",
     queries: Queries,
@@ -65,19 +73,33 @@ def make_examples(
     uniform: NegativeSampler,
     rng: np.random.Generator,
 ) -> Examples:
-    parts = slices(len(queries), QUERIES_AT_ONCE)
+    # The encoder takes no part in the queries that it has learned from.
+    unseen = (
+        int(np.searchsorted(queries.time, model.encoder.schema.trained_until, "right"))
+        if model.encoder
+        else 0
+    )
+    firsts = sorted({*range(0, len(queries), QUERIES_AT_ONCE), unseen, len(queries)})
+    parts = [
+        (slice(first, stop), model.encoder if first >= unseen else None) for first, stop in pairwise(firsts)
+    ]
     targets = np.zeros((len(queries), most_true + model.settings.negatives), np.int32)
     weights = np.zeros(targets.shape, np.float32)
-    for part in parts:
-        true = queries[part].true_targets(model.history, wanted)
-        pool = model.signals.candidates(queries.source[part], queries.time[part], POOL)
+    for part, encoder in parts:
+        sources, times, true = (
+            queries.source[part],
+            queries.time[part],
+            queries[part].true_targets(model.history, wanted),
+        )
+        favourites = encoder.favourites(sources, times) if encoder else true[:, :0]
+        pool = model.signals.candidates(sources, times, POOL, favourites, model.settings.allow_seen)
         targets[part], weights[part] = draw(pool, true, most_true, uniform, model.settings.negatives, rng)
     # Most logs have one true target at a time, so the columns for more are dropped.
     unused = np.flatnonzero((targets[:, 1:most_true] != UNKNOWN).mean(0) < RARELY) + 1
     targets, weights = np.delete(targets, unused, 1), np.delete(weights, unused, 1)
     inputs = torch.empty(*targets.shape, model.width, dtype=torch.float16, device=model.device)
-    for part in parts:
-        inputs[part] = model.inputs(queries.source[part], targets[part], queries.time[part])
+    for part, encoder in parts:
+        inputs[part] = model.inputs(queries.source[part], targets[part], queries.time[part], encoder)
     present = targets[:, : most_true - len(unused)] != UNKNOWN
     shares = present * (queries.weight / queries.weight.mean() / np.maximum(present.sum(1), 1))[:, None]
     return Examples(inputs, model.tensor(weights).log().clamp(min=ABSENT), model.tensor(shares).float())

@@ -26,8 +26,9 @@ def _shares(model: "Ranker", task: str, examples: Examples, rng: np.random.Gener
     network, inputs = model.network(task), examples.inputs.float()
     shuffled = inputs.flatten(0, 1)[model.tensor(rng.permutation(inputs.shape[:2].numel()))].view_as(inputs)
     loss, added = float(examples.loss(network(inputs))), {}
-    for signal in dict.fromkeys(model.column_signals):
-        columns = model.tensor(np.array(model.column_signals) == signal)
+    signals = list(model.columns.values())
+    for signal in dict.fromkeys(signals):
+        columns = model.tensor(np.array(signals) == signal)
         added[signal] = max(float(examples.loss(network(torch.where(columns, shuffled, inputs)))) - loss, 0)
     ordered = sorted(added, key=added.__getitem__, reverse=True)
     return [

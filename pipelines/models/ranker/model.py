@@ -1,53 +1,32 @@
 """Scores a pair from its features, with one network for the next event and one for the horizon."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import product
 from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ...cores import on_all_cores
-from ...errors import InputError
-from ...graph import Dataset, History, Schema
+from ...graph import UNKNOWN, History, Schema
 from ...graph.arrays import slices
-from ...signals.features import NAMED_COLUMNS, signal_of_each_column
-from ...training import train
+from ...signals.features import NAMED_COLUMNS
 from ...training.model import Model, Objective
-from ...training.workers import Workers
-from .. import model_class
+from ...training.workers import ALONE, Workers
+from ..attention import AttentionEncoder
+from .columns import ENCODER_COLUMNS, input_columns, rearranged, unnamed_columns
+from .encoders import earlier_encoder, final_encoder
 from .importance import signal_shares
-from .objective import QUERY_SHARE, RankingObjective
-from .settings import RankerSettings
+from .network import Network
+from .objective import QUERY_SHARE, RankingObjective, examples_by_task
+from .settings import ATTENTION, NONE, RankerSettings
+from .trial import passes_trial
 
 PAIRS_AT_ONCE = 8192
-ENCODER_SHARES = (0.5, 0.6)  # of the training events: where the encoder stops learning, and validating
-OUTPUT_SCALE = 4.0  # log-odds span tens, which small weights would be slow to reach
-
-
-class Network(nn.Module):
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, width: int, hidden: int) -> None:
-        super().__init__()
-        self.mean, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
-        self.first, self.second = nn.Linear(width, hidden), nn.Linear(hidden, hidden // 2)
-        self.output = nn.Linear(hidden // 2, 1)
-        nn.init.constant_(self.output.bias, -1.0)
-
-    def calibrate(self, inputs: Tensor) -> None:
-        """A feature that never varied in training is ignored, whatever it does later."""
-        deviation = inputs.std(0, correction=0)
-        self.mean, self.scale = inputs.mean(0), (deviation > 1e-4) / (deviation + 0.1)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        # Standardising the weights instead of the inputs is the same, and far less work.
-        weight = self.first.weight * self.scale
-        hidden = F.linear(inputs.flatten(0, -2).float(), weight, self.first.bias - weight @ self.mean).relu_()
-        return OUTPUT_SCALE * self.output(self.second(hidden).relu_()).view(inputs.shape[:-1])
+SCORE_BOUND = 15.0
+VALIDATION_QUERIES = 3000
 
 
 class Ranker(Model):
@@ -56,25 +35,47 @@ class Ranker(Model):
 
     def __init__(self, settings: RankerSettings, schema: Schema) -> None:
         super().__init__(settings, schema)
-        self.column_signals = signal_of_each_column(schema) + ["The encoder's score"] * settings.has_encoder
-        self.width = len(self.column_signals)
+        self.columns = input_columns(schema)
+        self.width = len(self.columns)
         tasks = ("next_event", "horizon") if self.horizon else ("next_event",)
         self.networks = nn.ModuleDict({task: Network(self.width, settings.hidden) for task in tasks})
         self.encoder: Model | None = None
-        if settings.has_encoder:
-            # The encoder's trained_nodes and trained_until.
-            self.encoder_reach = nn.Buffer(torch.zeros(2, dtype=torch.int64))
-            self.register_load_state_dict_pre_hook(Ranker._build_encoder)
+        self.register_load_state_dict_pre_hook(Ranker._build_encoder)
 
     def network(self, task: str) -> Network:
         return cast(Network, self.networks[task])
 
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
-        start = self._train_encoder(train_stop) if self.settings.has_encoder else 0
-        return RankingObjective(self, start, train_stop, rng)
+        return self.shared_objective(train_stop, rng, ALONE)
 
     def shared_objective(self, train_stop: int, rng: np.random.Generator, workers: Workers) -> Objective:
-        return RankingObjective(self, 0, train_stop, rng, workers)
+        settings = self.settings
+        if settings.encoder != NONE:
+            self._share_encoder(workers, lambda: self._earlier_encoder(train_stop))
+        training = examples_by_task(self, 0, train_stop, settings.queries, rng, workers)
+        if isinstance(earlier := self.encoder, AttentionEncoder):
+            self._share_encoder(workers, lambda: final_encoder(self, earlier, train_stop))
+        validation = examples_by_task(self, train_stop, len(self.history), VALIDATION_QUERIES, rng, workers)
+        self.signals.cursor.drop_bookmark()
+        objective = RankingObjective(self, train_stop, training, validation, rng, workers)
+        if settings.encoder is None:
+            objective.choices = {"encoder": ATTENTION if self.encoder else NONE}
+        return objective
+
+    def _earlier_encoder(self, train_stop: int) -> Model | None:
+        wanted = self.settings.encoder or passes_trial(self, train_stop)
+        return earlier_encoder(self, train_stop) if wanted else None
+
+    def _share_encoder(self, workers: Workers, make: Callable[[], Model | None]) -> None:
+        """The first worker trains it for all."""
+        if workers.is_first and (encoder := make()):
+            self.use_encoder(encoder)
+        if workers.size > 1:
+            weights = workers.broadcast(self.state_dict())
+            self.encoder = None
+            self.load_state_dict(weights)
+            if self.encoder:
+                self.encoder.eval().attach(self.history)
 
     def footprint(self, events: int, nodes: int) -> Counter[str]:
         settings = self.settings
@@ -85,43 +86,56 @@ class Ranker(Model):
                 "lower `hidden`": super().footprint(events, nodes).total(),
             }
         )
-        if not settings.has_encoder:
+        if settings.encoder == NONE:
             return own
         with torch.device("meta"):
-            encoder = model_class(str(settings.encoder))(settings.for_encoder(), self.schema)
+            encoder = settings.encoder_type(settings.for_encoder(), self.schema)
         return own + encoder.footprint(events, nodes)
 
-    def _train_encoder(self, train_stop: int) -> int:
-        """Its score on its own training events is optimistic, so it takes the earlier ones and the ranker the rest."""
-        log = self.history.log
-        learned, stop = log.position(log.time[(train_stop * np.array(ENCODER_SHARES)).astype(int)]).tolist()
-        if not log.goal[:learned].any() or not log.goal[learned:stop].any():
-            raise InputError(
-                "The log has too few distinct times to share with an encoder. Leave `encoder` out."
-            )
-        self.encoder_reach.copy_(torch.tensor([log.ends[:learned].max() + 1, log.time[stop - 1]]))
-        dataset = Dataset(self.history, self._encoder_schema(self.encoder_reach), learned, stop)
-        self.encoder, _ = train(model_class(str(self.settings.encoder)), self.settings.for_encoder(), dataset)
-        self.encoder.attach(self.history)
-        return stop
+    @property
+    def reads_catalogue(self) -> bool:
+        return self.schema.has_catalogue
 
-    def _build_encoder(self, weights: dict[str, Tensor], *_: Any) -> None:
-        if self.encoder is None:
-            schema = self._encoder_schema(weights["encoder_reach"])
-            self.encoder = model_class(str(self.settings.encoder))(self.settings.for_encoder(), schema)
+    @property
+    def feature_names(self) -> list[str]:
+        return list(self.columns)
 
-    def _encoder_schema(self, reach: Tensor) -> Schema:
+    def load_saved(self, weights: dict[str, Tensor], feature_names: list[str] | None) -> None:
+        saved = feature_names or unnamed_columns(self.schema, "encoder_reach" in weights)
+        self.load_state_dict(rearranged(weights, saved, self.feature_names))
+
+    def use_encoder(self, encoder: Model) -> None:
+        self.encoder = encoder
+        reach = [encoder.schema.trained_nodes, encoder.schema.trained_until]
+        self.encoder_reach = nn.Buffer(torch.tensor(reach, device=self.device))
+
+    def encoder_schema(self, reach: list[int]) -> Schema:
         return self.schema.model_copy(
-            update=dict(zip(("trained_nodes", "trained_until"), reach.tolist(), strict=True))
+            update=dict(zip(("trained_nodes", "trained_until"), reach, strict=True))
         )
 
-    def inputs(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> Tensor:
-        features = self.tensor(self.signals.features(sources, targets, times))
+    def _build_encoder(self, weights: dict[str, Tensor], *_: Any) -> None:
+        if self.encoder is None and "encoder_reach" in weights:
+            schema = self.encoder_schema(weights["encoder_reach"].tolist())
+            self.use_encoder(self.settings.encoder_type(self.settings.for_encoder(), schema).to(self.device))
+
+    def inputs(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, encoder: Model | None
+    ) -> Tensor:
+        rows = self.signals.features(sources, targets, times, len(ENCODER_COLUMNS))
+        own = rows[..., self.signals.width :]
+        if encoder is None:
+            own[:] = 0
+        else:
+            scores = encoder.score(sources, targets, times)
+            knows = (targets < encoder.schema.trained_nodes) & (targets != UNKNOWN)
+            for column, values in enumerate(
+                (np.arcsinh(scores), scores.clip(-SCORE_BOUND, SCORE_BOUND), knows, 1)
+            ):
+                own[..., column] = values
+        features = self.tensor(rows)
         features[..., :NAMED_COLUMNS].add_(1).log_()
-        if self.encoder is None:
-            return features
-        scores = self.tensor(self.encoder.score(sources, targets, times))
-        return torch.cat([features, scores.asinh().unsqueeze(2)], 2)
+        return features
 
     def score(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
@@ -136,10 +150,24 @@ class Ranker(Model):
         @torch.no_grad()
         def fill(part: tuple[slice, slice]) -> None:
             rows = part[0]
-            scores[part] = network(self.inputs(sources[rows], targets[part], times[rows])).cpu().numpy()
+            scores[part] = (
+                network(self.inputs(sources[rows], targets[part], times[rows], self.encoder)).cpu().numpy()
+            )
 
-        on_all_cores(fill, parts, self.encoder is None and bool((times == times[:1]).all()))
+        on_all_cores(fill, parts, not self.encoder_has_state and bool((times == times[:1]).all()))
         return scores
+
+    def favourites(self, sources: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self.encoder.favourites(sources, times) if self.encoder else super().favourites(sources, times)
+
+    def affinities(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
+        if isinstance(self.encoder, AttentionEncoder):
+            return self.encoder.score(sources, targets, times)
+        return super().affinities(sources, targets, times)
+
+    @property
+    def encoder_has_state(self) -> bool:
+        return self.encoder is not None and not isinstance(self.encoder, AttentionEncoder)
 
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray:
         return (self.encoder or self.signals).embed(nodes, time)
@@ -148,13 +176,26 @@ class Ranker(Model):
         return signal_shares(self, start)
 
     def start_from(self, weights: dict[str, Tensor]) -> None:
-        # The encoder is already trained, and the examples hold its scores.
-        super().start_from({name: value for name, value in weights.items() if name.startswith("networks.")})
+        """The encoder is already trained, and the examples hold its scores."""
+        for task in self.networks:
+            prefix = f"networks.{task}."
+            self.network(task).start_from(
+                {
+                    name.removeprefix(prefix): value
+                    for name, value in weights.items()
+                    if name.startswith(prefix)
+                }
+            )
+
+    def reread_nodes(self) -> None:
+        super().reread_nodes()
+        if self.encoder:
+            self.encoder.reread_nodes()
 
     def attach(self, history: History) -> None:
-        super().attach(history)
         if self.encoder:
             self.encoder.attach(history)
+        super().attach(history)
 
     def bookmark(self, position: int) -> None:
         super().bookmark(position)

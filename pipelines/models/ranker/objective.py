@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ...errors import InputError
+from ...graph import NegativeSampler
 from ...graph.arrays import sample
 from ...training.model import Objective
 from ...training.workers import ALONE, Workers
@@ -19,7 +20,6 @@ from .queries import horizon_queries, next_event_queries
 if TYPE_CHECKING:
     from .model import Ranker
 
-VALIDATION_QUERIES = 3000
 CALIBRATION_QUERIES = 2000
 FEWEST_STEPS = 60  # in an epoch, so that a small log is learned too
 MOST_BOOKMARKED = (
@@ -47,14 +47,17 @@ def examples_by_task(
     """
     log, wanted = model.history.log, wanted_slots(model)
     slots = 2 * start + np.flatnonzero(wanted[2 * start : 2 * stop])
-    uniform, examples = model.target_sampler(stop), {}
+    uniform, examples = (
+        NegativeSampler(np.concatenate([model.target_sampler(stop).nodes, model.catalogue_targets()])),
+        {},
+    )
     for task in model.networks if len(slots) else ():
         count = ceil(most * QUERY_SHARE[task])
         if task == "horizon":
             queries = horizon_queries(log, slots, model.horizon, count, rng)
         else:
             queries = next_event_queries(log, slots, count, rng)
-        if model.encoder or len(log) <= MOST_BOOKMARKED:
+        if model.encoder_has_state or len(log) <= MOST_BOOKMARKED:
             model.bookmark(int(log.position(queries.time[0])))
         own = queries[workers.share(len(queries))]
         made = make_examples(model, own, wanted, MOST_TRUE[task], uniform, workers.own(rng))
@@ -70,15 +73,16 @@ class RankingObjective(Objective):
     model: "Ranker"
 
     def __init__(
-        self, model: "Ranker", start: int, train_stop: int, rng: np.random.Generator, workers: Workers = ALONE
+        self,
+        model: "Ranker",
+        train_stop: int,
+        training: dict[str, Examples],
+        validation: dict[str, Examples],
+        rng: np.random.Generator,
+        workers: Workers = ALONE,
     ) -> None:
         super().__init__(model, train_stop)
-        self.workers = workers
-        self.training = examples_by_task(model, start, train_stop, model.settings.queries, rng, workers)
-        self.validation = examples_by_task(
-            model, train_stop, len(model.history), VALIDATION_QUERIES, rng, workers
-        )
-        model.signals.cursor.drop_bookmark()
+        self.workers, self.training, self.validation = workers, training, validation
         if not self.training:
             raise InputError(
                 "No training event could be recommended: all are self-loops or repeats. "

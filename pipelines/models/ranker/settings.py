@@ -2,10 +2,16 @@
 
 from typing import Any, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from ...settings import refuse_unknown
+from ...training.model import Model
 from ...training.settings import ModelSettings
-from .. import model_settings
+from .. import MODELS, model_class
+from ..attention import AttentionEncoder
+
+NONE, ATTENTION = "none", "attention"
+ABRIDGED_QUERIES = 20_000
 
 
 class RankerSettings(ModelSettings):
@@ -15,27 +21,36 @@ class RankerSettings(ModelSettings):
     hidden: int = Field(64, ge=2)
     queries: PositiveInt = 80_000
     negatives: int = Field(30, ge=4)
-    encoder: str | None = None
+    encoder: str | None = None  # a trial decides on the attention encoder
     encoder_settings: dict[str, Any] = Field(default_factory=dict)
 
-    @model_validator(mode="after")
-    def _encoder_is_another_model(self) -> Self:
-        if self.encoder == "ranker":
+    @field_validator("encoder")
+    @classmethod
+    def _known_encoder(cls, name: str | None) -> str | None:
+        if name == "ranker":
             raise ValueError("the encoder must be a model other than the ranker")
-        if self.encoder_settings and not self.has_encoder:
-            raise ValueError("encoder_settings needs an encoder")
-        if self.has_encoder:
+        refuse_unknown("encoder", [name or "auto"], {"auto", NONE, ATTENTION, *MODELS} - {"ranker"})
+        return None if name == "auto" else name
+
+    @model_validator(mode="after")
+    def _encoder_takes_its_settings(self) -> Self:
+        if self.encoder != NONE:
             self.for_encoder()
+        elif self.encoder_settings:
+            raise ValueError("encoder_settings needs an encoder")
         return self
 
     @property
-    def has_encoder(self) -> bool:
-        return self.encoder not in (None, "none")
+    def data_parallel(self) -> bool:
+        return self.encoder in (None, NONE, ATTENTION)
 
     @property
-    def data_parallel(self) -> bool:
-        return not self.has_encoder
+    def encoder_type(self) -> type[Model]:
+        return AttentionEncoder if self.encoder in (None, ATTENTION) else model_class(str(self.encoder))
+
+    def abridged(self) -> Self:
+        return self.model_copy(update={"queries": min(self.queries, ABRIDGED_QUERIES), "encoder": NONE})
 
     def for_encoder(self) -> ModelSettings:
         shared = self.model_dump(include={"seed", "device", "horizon"})
-        return model_settings(str(self.encoder), shared | self.encoder_settings)
+        return self.encoder_type.settings_type.parse(shared | self.encoder_settings)

@@ -4,7 +4,7 @@ A group of features is a NamedTuple, whose fields are its columns, and a functio
 To add a group, list it in `columns.GROUPS`, and `write` it in `rows.fill_rows`.
 """
 
-from .columns import COLUMN, NAMED_COLUMNS, signal_of_each_column
+from .columns import COLUMN, NAMED_COLUMNS, columns
 from .rows import fill_rows
 
-__all__ = ["COLUMN", "NAMED_COLUMNS", "fill_rows", "signal_of_each_column"]
+__all__ = ["COLUMN", "NAMED_COLUMNS", "columns", "fill_rows"]

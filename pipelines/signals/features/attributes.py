@@ -4,7 +4,7 @@ import numpy as np
 
 from ...graph import Schema
 from ..compiled import inlined
-from ..tallies import IN, OUT, Stream, Tallies
+from ..tallies import IN, OUT, Stream, Tallies, own_node_columns
 
 # The blocks of event columns, and their number. Each has a column for every event feature, then for every kind.
 PAIR_LAST, REVERSE_LAST, SOURCE_LAST, TARGET_MEAN, EVENT_BLOCKS = range(5)
@@ -12,11 +12,15 @@ PAIR_LAST, REVERSE_LAST, SOURCE_LAST, TARGET_MEAN, EVENT_BLOCKS = range(5)
 OF_SOURCE, OF_TARGET, PRODUCT, NODE_COLUMNS = range(4)
 
 
-def attribute_widths(schema: Schema) -> dict[str, int]:
-    """By signal."""
-    return {
-        "Event kinds and features": EVENT_BLOCKS * (schema.event_scaler.width + len(schema.kinds)),
-        "Node features": NODE_COLUMNS * schema.node_scaler.width,
+def attribute_columns(schema: Schema) -> dict[str, str]:
+    """Their names, with their signals."""
+    of_event = [*(f"feature {number}" for number in range(schema.event_scaler.width))]
+    of_event += [f"kind {number}" for number in range(len(schema.kinds))]
+    blocks = ("pair_last", "reverse_last", "source_last", "target_mean")
+    return {f"{block}[{name}]": "Event kinds and features" for block in blocks for name in of_event} | {
+        f"{name}[feature {number}]": "Node features"
+        for number in range(own_node_columns(schema))
+        for name in ("of_source", "of_target", "product")
     }
 
 
@@ -45,7 +49,7 @@ def write_attributes(
     for column in range(width):
         mean = tallies.received[target, column] / (tallies.roles[target, IN].events + 2)
         row[TARGET_MEAN * width + column] = mean
-    for column in range(stream.node_features.shape[1]):
+    for column in range(stream.own_node_columns):
         of_source, of_target = stream.node_features[source, column], stream.node_features[target, column]
         first = EVENT_BLOCKS * width + NODE_COLUMNS * column
         row[first + OF_SOURCE], row[first + OF_TARGET] = of_source, of_target

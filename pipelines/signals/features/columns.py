@@ -1,21 +1,18 @@
-"""Where each feature stands in a row: the groups' fields in order, then the log's own attributes."""
-
-from collections.abc import Iterator
-from typing import Any
-
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+"""Where each feature stands in a row: the groups' fields in order, the log's own attributes, and likeness."""
 
 from ...graph import Schema
-from .attributes import attribute_widths
+from ..content import content_fields
+from .attributes import attribute_columns
 from .calendar import CalendarAffinity
+from .likeness import Likeness
 from .nodes import SourceActivity, TargetActivity, TargetPopularity
 from .pairs import PairHistory, ReverseHistory
 from .paths import Paths, Transitions
 from .similarity import Similarity
+from .window import WindowCounts
+from .writing import column_names, writer
 
-# Each group with the signal that reports call it. Saved weights depend on this order.
+# Each group with the signal that reports call it.
 # No feature of a group is negative, and the ranker takes log(1 + x) of each.
 GROUPS: dict[type, str] = {
     SourceActivity: "The source's own activity",
@@ -27,15 +24,8 @@ GROUPS: dict[type, str] = {
     Transitions: "What tends to follow",
     Similarity: "Similar tastes",
     CalendarAffinity: "Hour and weekday",
+    WindowCounts: "Picked close together",
 }
-
-
-def column_names(group: type) -> list[str]:
-    """A field that is itself a NamedTuple has a column for each of its fields: `pair` has `pair_closeness`."""
-    names = []
-    for field, kind in group.__annotations__.items():
-        names += [field] if kind is float else [f"{field}_{name}" for name in column_names(kind)]
-    return names
 
 
 COLUMN = {
@@ -44,31 +34,18 @@ COLUMN = {
 NAMED_COLUMNS = len(COLUMN)
 
 
-def signal_of_each_column(schema: Schema) -> list[str]:
-    widths = [(signal, len(column_names(group))) for group, signal in GROUPS.items()]
-    return [signal for signal, width in (*widths, *attribute_widths(schema).items()) for _ in range(width)]
+write = writer(lambda group: COLUMN[column_names(group)[0]])
 
 
-def _numbers(builder: Any, kind: Any, value: Any) -> Iterator[tuple[Any, Any]]:
-    """The type and value of each number in a nested tuple."""
-    if isinstance(kind, (types.NamedTuple, types.NamedUniTuple)):
-        for field, field_kind in enumerate(kind.types):
-            yield from _numbers(builder, field_kind, builder.extract_value(value, field))
-    else:
-        yield kind, value
+def columns(schema: Schema) -> dict[str, str]:
+    """The name of every column of a row, in order, with its signal."""
+    named = {name: signal for group, signal in GROUPS.items() for name in column_names(group)}
+    return named | attribute_columns(schema) | likeness_columns(schema)
 
 
-def _write(_: Any, row: Any, group: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(row)(context, builder, arguments[0])
-        numbers = _numbers(builder, group, arguments[1])
-        for name, (kind, value) in zip(column_names(group.instance_class), numbers, strict=True):
-            cell = cgutils.get_item_pointer(context, builder, row, array, [cgutils.intp_t(COLUMN[name])])
-            builder.store(context.cast(builder, value, kind, row.dtype), cell)
-
-    return types.void(row, group), emit
-
-
-# write(row, group) stores each field in the column of its name. The names are resolved when the kernel is compiled,
-# and a group that is not listed, or has more or fewer numbers than columns, does not compile.
-write: Any = intrinsic(_write)
+def likeness_columns(schema: Schema) -> dict[str, str]:
+    return {
+        f"{name}[{field}]": "Likeness in the catalogue"
+        for field in content_fields(schema)
+        for name in column_names(Likeness)
+    }

@@ -13,6 +13,7 @@ from .nodes import source_activity, target_activity, target_popularity
 from .pairs import pair_history, reverse_history
 from .paths import paths, transitions
 from .similarity import similarity
+from .window import window_counts
 
 
 @kernel
@@ -62,6 +63,7 @@ def fill_rows(
             write(row, transitions(tallies, neighbourhood, previous if follows else 0, target))
             write(row, similarity(factors, profile, source, target))
             write(row, calendar_affinity(tallies, stream, pair, target, time))
+            write(row, window_counts(tallies, source, target))
             write_attributes(row[NAMED_COLUMNS:], tallies, stream, pair, reverse, source, target)
 
 

@@ -18,6 +18,7 @@ QUICK = {"epochs": 2, "batch_size": 50, "device": "cpu"}
 GRAPHS = ("bipartite", "directed", "undirected")
 VARIANTS = {name: (name, {}) for name in MODELS} | {
     "tgn-batch": ("tgn", {"neighbours_at": "batch", "updater": "lstm", "aggregator": "mean"}),
+    "ranker-attention": ("ranker", {"encoder": "attention", "encoder_settings": {"dimensions": 8}}),
     "ranker-encoder": (
         "ranker",
         {"encoder": "tgn", "encoder_settings": {"epochs": 1, "dimensions": 8, "time_dimensions": 8}},

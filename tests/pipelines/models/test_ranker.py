@@ -97,7 +97,7 @@ def test_the_horizon_list_differs_from_the_next_event_list(shop):
 
 def test_the_encoder_and_the_ranker_learn_from_different_events():
     model = tidegraph.fit(example_events(), encoder="tgn", encoder_settings={"epochs": 1}, epochs=1).model
-    assert model.encoder.schema.trained_until < model.history.log.time[round(0.6 * 900) + 5]
+    assert model.encoder.schema.trained_until < model.history.log.time[round(0.75 * 900) + 5]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,8 @@ def test_a_bad_encoder_is_refused(settings, message):
 def test_every_other_model_serves_as_the_encoder(encoder, tmp_path):
     events = example_events(600, "directed")
     model = tidegraph.fit(events[:500], encoder=encoder, encoder_settings={"epochs": 1}, epochs=1)
-    assert model.model.networks["next_event"].scale[-1] > 0  # the encoder's score varied in training
+    column = model.model.feature_names.index("encoder_score")
+    assert model.model.networks["next_event"].scale[column] > 0  # the encoder's score varied in training
     model.save(tmp_path)
     loaded = tidegraph.load(tmp_path)
     for each in (model, loaded):

@@ -12,6 +12,7 @@ from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.signals import Signals
 from tidegraph.pipelines.signals.features import COLUMN, NAMED_COLUMNS, fill_rows
 from tidegraph.pipelines.signals.features.columns import GROUPS, column_names
+from tidegraph.pipelines.signals.features.likeness import LIKENESS_COLUMNS
 from tidegraph.pipelines.signals.tallies import scales
 
 
@@ -85,7 +86,9 @@ def test_candidates_are_distinct_targets_with_the_own_partners_first():
     rows = [(f"u{step % 40}", f"i{step % 90}", step) for step in range(2500)] + [("me", "i7", 2500)]
     signals = signals_of(events_of(rows, "bipartite"))
     nodes = signals.history.nodes
-    own, strangers = signals.candidates(nodes.encode(["me", "stranger"], 0), np.full(2, 2501 * SECOND), 100)
+    query = nodes.encode(["me", "stranger"], 0), np.full(2, 2501 * SECOND), 100, np.zeros((2, 0), np.int32)
+    own, strangers = signals.candidates(*query)
+    assert nodes.decode(signals.candidates(*query, repeats=False)[0, 89:90]).to_pylist() == ["i7"]
     assert nodes.decode(own[:1]).to_pylist() == ["i7"]
     for found in (own, strangers):
         assert sorted(nodes.decode(found[found > 0]).to_pylist()) == sorted(f"i{item}" for item in range(90))
@@ -108,8 +111,8 @@ def test_the_kernel_writes_every_declared_column_and_no_other(attributes, monkey
 
     monkeypatch.setattr("tidegraph.pipelines.signals.signals.fill_rows", fill_wider_rows)
     features(signals, "a", "b", 4)
-    assert written == list(range(signals.width))
-    assert signals.width == NAMED_COLUMNS + attributes * (4 * 3 + 3 * 2)
+    assert written == list(range(NAMED_COLUMNS + attributes * (4 * 3 + 3 * 2)))
+    assert signals.width == len(written) + attributes * LIKENESS_COLUMNS
 
 
 def test_no_two_columns_share_a_name():

@@ -1,0 +1,96 @@
+"""The encoder learns to tell each event's target from its source's earlier partners."""
+
+from collections.abc import Iterator
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...graph import UNKNOWN, NegativeSampler
+from ...graph.arrays import slices
+from ...training.model import Objective
+from .layers import Neighbours, sampled_softmax
+
+if TYPE_CHECKING:
+    from .model import AttentionEncoder
+
+QUERIES_AT_ONCE = 65_536
+NEGATIVE_POWER = 0.5
+WITHOUT_ID = 0.1  # the share of targets that a step sees by their content alone, as a new one will be
+WEIGHT_DECAY = 0.1
+MOST_STEPS = 1000  # in an epoch. Each moves the whole table, so a long log gets larger batches.
+
+
+class NextTargetObjective(Objective):
+    anneals = True
+    model: "AttentionEncoder"
+
+    def __init__(self, model: "AttentionEncoder", train_stop: int) -> None:
+        super().__init__(model, train_stop)
+        log, schema, settings = model.history.log, model.schema, model.settings
+        learned = log[self.train_start : train_stop]
+        model.nodes.choose(
+            model.history, learned.target if schema.bipartite else learned.slot_nodes, settings.targets
+        )
+        model.reset()
+        table = model.table()
+        self.targets = model.nodes.describe(model.history, table.nodes[: len(model.nodes.targets) + 1])
+        self.has_content = bool(self.targets.words or self.targets.features.shape[1])
+
+        slots = np.arange(2 * self.train_start, 2 * train_stop, 1 if schema.undirected else 2)
+        true = table.rows(log.slot_nodes[slots ^ 1])
+        wanted = log.goal[slots >> 1] & (true != UNKNOWN) & (true <= len(model.nodes.targets))
+        slots, true = slots[wanted], true[wanted]
+        self.sources, times = log.slot_nodes[slots], log.time[slots >> 1]
+        parts = [
+            model.neighbours(self.sources[part], times[part], table)
+            for part in slices(len(slots), QUERIES_AT_ONCE)
+        ]
+        rows, ages, kinds = map(np.concatenate, zip(*parts, strict=True))
+        rows[rows > len(model.nodes.targets)] = UNKNOWN
+        self.lengths = np.count_nonzero(ages, 1).clip(min=1)
+        self.true, self.neighbours = (
+            model.tensor(true).long(),
+            Neighbours(*map(model.tensor, (rows, ages, kinds))),
+        )
+
+        self.negatives = NegativeSampler(true, NEGATIVE_POWER)
+        chances = np.bincount(true, minlength=len(model.nodes.targets) + 1).clip(min=1) ** NEGATIVE_POWER
+        self.bias = F.pad(model.nodes.prior, (1, 0)) - model.tensor(
+            np.log(chances).astype(np.float32)
+        )  # −log Q
+        self.steps = min(ceil(len(slots) / settings.batch_size), MOST_STEPS)
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(
+            self.model.parameters(), betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
+        )
+
+    def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
+        model = self.model
+        for batch in self._batches(rng):
+            rows, length = model.tensor(batch), self.lengths[batch].max()
+            neighbours = Neighbours(
+                *(each.index_select(0, rows)[:, :length].long() for each in self.neighbours)
+            )
+            vectors = self._vectors()
+            z = model.attention(vectors, neighbours, model.own_content(self.sources[batch]))
+            negatives = model.tensor(self.negatives.sample(model.settings.negatives, rng)).long()
+            yield sampled_softmax(z, vectors, self.bias, self.true[rows], negatives)
+
+    def _vectors(self) -> Tensor:
+        learned = F.pad(self.model.nodes.of_target, (0, 0, 1, 0))
+        if not self.has_content:
+            return learned
+        kept = torch.rand(len(learned), 1, device=learned.device) > WITHOUT_ID
+        return torch.addcmul(self.model.nodes.content(self.targets), learned, kept)
+
+    def _batches(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """Of histories of like length, so that little is padding."""
+        order = rng.permutation(len(self.lengths))
+        order = order[np.argsort(self.lengths[order], kind="stable")]
+        batches = np.array_split(order, self.steps)
+        return [batches[number] for number in rng.permutation(self.steps)]

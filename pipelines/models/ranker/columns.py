@@ -1,0 +1,40 @@
+"""The names of the ranker's inputs, by which saved weights find their place among today's."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ...errors import InputError
+from ...graph import Schema
+from ...signals.features import COLUMN, columns
+from ...signals.features.attributes import attribute_columns
+from .network import BY_COLUMN
+
+ENCODER_COLUMNS = ("encoder_score", "encoder_bounded_score", "encoder_knows_target", "encoder_present")
+# Formats 1 and 2 name no features. They had the first so many of today's, which a test holds in place.
+UNNAMED_COLUMNS = 87
+
+
+def input_columns(schema: Schema) -> dict[str, str]:
+    """In order, each with its signal."""
+    return columns(schema) | dict.fromkeys(ENCODER_COLUMNS, "The encoder's score")
+
+
+def unnamed_columns(schema: Schema, has_encoder: bool) -> list[str]:
+    return [*list(COLUMN)[:UNNAMED_COLUMNS], *attribute_columns(schema), *ENCODER_COLUMNS[:has_encoder]]
+
+
+def rearranged(weights: dict[str, Tensor], saved: Sequence[str], wanted: Sequence[str]) -> dict[str, Tensor]:
+    """Weights for the `saved` columns as weights for the `wanted` ones. Any other column counts for nothing."""
+    if unknown := [name for name in saved if name not in wanted]:
+        raise InputError(
+            f"The model reads the feature {unknown[0]!r}, which this release lacks. Upgrade tidegraph."
+        )
+    places, result = torch.tensor([wanted.index(name) for name in saved]), dict(weights)
+    for name, value in weights.items():
+        if name.startswith("networks.") and name.split(".", 2)[2] in BY_COLUMN:
+            if value.shape[-1] != len(saved):
+                raise ValueError(f"{name} has {value.shape[-1]} columns for {len(saved)} features")
+            result[name] = value.new_zeros(*value.shape[:-1], len(wanted)).index_copy_(-1, places, value)
+    return result

@@ -1,0 +1,54 @@
+"""Trains the ranker's encoder.
+
+Its score on its own training events is optimistic. So it first learns from the earlier events, and the ranker sees
+its scores on the later ones. Only then does it go on to learn from those too.
+"""
+
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...graph import Dataset
+from ...training import train
+from ...training.model import Model
+from ..attention import AttentionEncoder
+
+if TYPE_CHECKING:
+    from .model import Ranker
+
+LATER_SHARE, MOST_LATER = 0.25, 150_000  # of the training events
+LAST_EPOCHS = 0.35  # on all events, as a share of the epochs on the earlier ones
+LAST_RATE = 0.5
+
+
+def earlier_stop(ranker: "Ranker", stop: int) -> int:
+    log = ranker.history.log
+    return int(log.position(log.time[stop - min(ceil(LATER_SHARE * stop), MOST_LATER)]))
+
+
+def earlier_encoder(ranker: "Ranker", stop: int, **changes: Any) -> Model:
+    """Trained on the earlier of the first `stop` events."""
+    log, settings = ranker.history.log, ranker.settings.for_encoder().model_copy(update=changes)
+    stop = earlier_stop(ranker, stop)
+    learned = int(log.position(log.time[int(stop * (1 - settings.validation))]))
+    if not log.goal[:learned].any() or (settings.validation and not log.goal[learned:stop].any()):
+        raise InputError("The log has too few distinct times to share with an encoder. Leave `encoder` out.")
+    return _trained(ranker, settings, learned, stop)
+
+
+def final_encoder(ranker: "Ranker", earlier: AttentionEncoder, stop: int) -> Model:
+    """Only this encoder can go on from where it was. Another's scores would come out on a new scale."""
+    own = earlier.settings
+    changes = {"epochs": ceil(LAST_EPOCHS * own.epochs), "learning_rate": LAST_RATE * own.learning_rate}
+    return _trained(ranker, own.model_copy(update=changes), stop, stop, start_from=earlier.state_dict())
+
+
+def _trained(ranker: "Ranker", settings: Any, train_stop: int, stop: int, **options: Any) -> Model:
+    log = ranker.history.log
+    reach = np.array([log.ends[:train_stop].max() + 1, log.time[stop - 1]])
+    dataset = Dataset(ranker.history, ranker.encoder_schema(reach.tolist()), train_stop, stop)
+    encoder, _ = train(ranker.settings.encoder_type, settings, dataset, **options)
+    encoder.attach(ranker.history)
+    return encoder

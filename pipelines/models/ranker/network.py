@@ -1,0 +1,42 @@
+"""The small network that turns a pair's features into a score."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+OUTPUT_SCALE = 4.0  # log-odds span tens, which small weights would be slow to reach
+BY_COLUMN = ("mean", "scale", "first.weight")  # the weights whose last axis has an entry for each feature
+
+
+class Network(nn.Module):
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.mean, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
+        self.first, self.second = nn.Linear(width, hidden), nn.Linear(hidden, hidden // 2)
+        self.output = nn.Linear(hidden // 2, 1)
+        nn.init.constant_(self.output.bias, -1.0)
+
+    def calibrate(self, inputs: Tensor) -> None:
+        """A feature that never varied in training is ignored, whatever it does later."""
+        deviation = inputs.std(0, correction=0)
+        self.mean, self.scale = inputs.mean(0), (deviation > 1e-4) / (deviation + 0.1)
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """A feature that those weights ignored keeps its present calibration, so that it can be learned now."""
+        ignored = weights["scale"].to(self.scale.device) == 0
+        mean, scale = self.mean.clone(), self.scale.clone()
+        self.load_state_dict(weights)
+        self.mean, self.scale = (
+            mean.where(ignored, self.mean),
+            scale.where(ignored, self.scale) * (scale != 0),
+        )
+        self.first.weight.data[:, ignored] = 0
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        # Standardising the weights instead of the inputs is the same, and far less work.
+        weight = self.first.weight * self.scale
+        hidden = F.linear(inputs.flatten(0, -2).float(), weight, self.first.bias - weight @ self.mean).relu_()
+        return OUTPUT_SCALE * self.output(self.second(hidden).relu_()).view(inputs.shape[:-1])
