@@ -5,7 +5,17 @@ import pkgutil
 from importlib import import_module
 from pathlib import Path
 
-HELPERS = {"__main__", "commands", "generated", "logs", "measure", "peers", "planted", "protocols"}
+HELPERS = {
+    "__main__",
+    "catalogue_tasks",
+    "commands",
+    "generated",
+    "logs",
+    "measure",
+    "peers",
+    "planted",
+    "protocols",
+}
 
 
 def main() -> None:

@@ -16,15 +16,16 @@ ENCODER_EPOCHS = 3
 def rows(data: Path, name: str) -> Iterator[list[str]]:
     events = read_log(data, name)
     start, stop = quantile_stops(events)
-    for encoder in (None, *(model for model in MODELS if model != "ranker")):
-        settings = {"encoder": encoder, "encoder_settings": {"epochs": ENCODER_EPOCHS}} if encoder else {}
+    for encoder in ("none", "attention", *(model for model in MODELS if model != "ranker")):
+        own = {"epochs": ENCODER_EPOCHS} if encoder in MODELS else {}
+        settings = {"encoder": encoder, "encoder_settings": own}
         started = process_time()
         model = fit_early_stopped(events[:stop], "ranker", validation=1 - start / stop, horizon=0, **settings)
         fitted = process_time()
         mrr = tgb_mrr(model, start, 1000)
         yield [
             name,
-            encoder or "none",
+            encoder,
             f"{mrr:.3f}",
             f"{fitted - started:.0f}",
             f"{process_time() - fitted:.0f}",

@@ -29,7 +29,7 @@ def row(data: Path, name: str) -> list[str]:
     history, cut = dataset.history, int(dataset.history.log.time[dataset.validation_stop])
 
     def ndcg(scorers: dict[str, Any]) -> dict[str, float]:
-        policy = Policy(fitted.eligibility, history, dataset.schema.undirected)
+        policy = Policy.of(fitted.model, fitted.eligibility)
         judged = judge_horizon(
             scorers, policy, [cut], fitted.model.horizon, len(history), np.random.default_rng(0)
         )

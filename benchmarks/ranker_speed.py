@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import tidegraph
+from benchmarks.catalogue_tasks import beauty_items
 from benchmarks.logs import read_log
 from benchmarks.measure import isolated, print_table, timed
 
@@ -12,7 +13,7 @@ LIVE_EVENTS = 300
 
 
 def costs(data: Path, name: str) -> list[str]:
-    events = read_log(data, name)
+    events = read_log(data, name, **beauty_items(data) if name == "amazon-beauty" else {})
     model, fit_seconds = timed(tidegraph.fit, events[:-LIVE_EVENTS])
     model.recommend("a stranger")
     observing, asking = [], []
@@ -36,7 +37,7 @@ def retrieval(data: Path, name: str) -> list[str]:
 def run(data: Path) -> None:
     # Compile the kernels first, which happens once for an installation.
     tidegraph.fit(read_log(data, "uci")[:3000], epochs=1).recommend()
-    measured = (isolated(costs, data, name) for name in ("uci", "mathoverflow"))
+    measured = (isolated(costs, data, name) for name in ("uci", "amazon-beauty", "mathoverflow"))
     header = ["Log", "Fit, s", "Top 10 for one, ms", "Observe one, ms", "Top 10 for all, s", "Peak MB"]
     print_table(header, ([*row, f"{memory:.0f}"] for row, memory in measured))
     print_table(

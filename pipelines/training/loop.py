@@ -143,7 +143,10 @@ def _run_epoch(
         for loss in objective.losses(rng):
             if objective.anneals:
                 done = (number - 1 + min((len(losses) + 0.5) / objective.steps, 1)) / settings.epochs
-                optimiser.param_groups[0]["lr"] = settings.learning_rate * min(done / WARM_UP, 1 - done)
+                for group in optimiser.param_groups:
+                    group["lr"] = (
+                        group.get("boost", 1) * settings.learning_rate * min(done / WARM_UP, 1 - done)
+                    )
             loss.backward()
             workers.average_gradients(parameters)
             optimiser.step()

@@ -70,9 +70,11 @@ def make_examples(
     queries: Queries,
     wanted: np.ndarray,
     most_true: int,
+    breadth_power: float,
     uniform: NegativeSampler,
     rng: np.random.Generator,
 ) -> Examples:
+    """A query's weight is multiplied by the number of its distinct true targets, to the `breadth_power`."""
     # The encoder takes no part in the queries that it has learned from.
     unseen = (
         int(np.searchsorted(queries.time, model.encoder.schema.trained_until, "right"))
@@ -84,12 +86,15 @@ def make_examples(
         (slice(first, stop), model.encoder if first >= unseen else None) for first, stop in pairwise(firsts)
     ]
     targets = np.zeros((len(queries), most_true + model.settings.negatives), np.int32)
-    weights = np.zeros(targets.shape, np.float32)
+    weights, query_weights = np.zeros(targets.shape, np.float32), queries.weight.copy()
     for part, encoder in parts:
         sources, times, true = (
             queries.source[part],
             queries.time[part],
             queries[part].true_targets(model.history, wanted),
+        )
+        query_weights[part] *= (
+            np.count_nonzero(np.diff(np.sort(true), prepend=UNKNOWN), 1).clip(min=1) ** breadth_power
         )
         favourites = encoder.favourites(sources, times) if encoder else true[:, :0]
         pool = model.signals.candidates(sources, times, POOL, favourites, model.settings.allow_seen)
@@ -101,7 +106,7 @@ def make_examples(
     for part, encoder in parts:
         inputs[part] = model.inputs(queries.source[part], targets[part], queries.time[part], encoder)
     present = targets[:, : most_true - len(unused)] != UNKNOWN
-    shares = present * (queries.weight / queries.weight.mean() / np.maximum(present.sum(1), 1))[:, None]
+    shares = present * (query_weights / query_weights.mean() / np.maximum(present.sum(1), 1))[:, None]
     return Examples(inputs, model.tensor(weights).log().clamp(min=ABSENT), model.tensor(shares).float())
 
 

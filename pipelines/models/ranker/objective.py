@@ -27,6 +27,10 @@ MOST_BOOKMARKED = (
 )
 MOST_TRUE = {"next_event": 8, "horizon": 10}
 QUERY_SHARE = {"next_event": 1.0, "horizon": 0.3}
+# NDCG gains more from a source with many true targets, though less than in proportion.
+BREADTH_POWER = {"next_event": 0.0, "horizon": 0.7}
+# The horizon's queries share a few periods, whose accidents larger steps and a stronger decay smooth over.
+OPTIMISER = {"next_event": {"weight_decay": 0.05}, "horizon": {"weight_decay": 0.2, "boost": 2.4}}
 
 
 def wanted_slots(model: "Ranker") -> np.ndarray:
@@ -60,7 +64,9 @@ def examples_by_task(
         if model.encoder_has_state or len(log) <= MOST_BOOKMARKED:
             model.bookmark(int(log.position(queries.time[0])))
         own = queries[workers.share(len(queries))]
-        made = make_examples(model, own, wanted, MOST_TRUE[task], uniform, workers.own(rng))
+        made = make_examples(
+            model, own, wanted, MOST_TRUE[task], BREADTH_POWER[task], uniform, workers.own(rng)
+        )
         examples[task] = replace(made, shares=made.shares * float(own.weight.mean() / queries.weight.mean()))
     return examples
 
@@ -92,11 +98,15 @@ class RankingObjective(Objective):
             rows = model.tensor(sample(np.arange(len(examples)), CALIBRATION_QUERIES // workers.size, rng))
             model.network(task).calibrate(workers.joined(examples[rows].inputs.flatten(0, 1)).float())
         queries = {task: workers.total(len(examples)) for task, examples in self.training.items()}
-        self.steps = max(ceil(queries["next_event"] / model.settings.batch_size), FEWEST_STEPS)
+        self.steps = max(ceil(max(queries.values()) / model.settings.batch_size), FEWEST_STEPS)
         self.batch_sizes = {task: ceil(count / self.steps) for task, count in queries.items()}
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self.model.networks.parameters(), weight_decay=0.05, fused=True)
+        groups = [
+            {"params": network.parameters()} | OPTIMISER[task]
+            for task, network in self.model.networks.items()
+        ]
+        return torch.optim.AdamW(groups, fused=True)
 
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         own = self.workers.own(rng)
