@@ -6,11 +6,12 @@ import pyarrow as pa
 from tidegraph.pipelines.clock import Clock
 from tidegraph.pipelines.example import example_log
 from tidegraph.pipelines.graph import Dataset, EventLog, History, Scaler, Schema, Vocabulary
+from tidegraph.pipelines.graph.catalogue import Catalogue
 from tidegraph.pipelines.graph.encoding import number_nodes
 
 
 def generated_dataset(events: int, features: int = 0) -> Dataset:
-    """The example log, split 70/15/15. With `features`, events and nodes get that many random ones."""
+    """The example log, split 70/15/15. With `features`, events and nodes get that many random ones, and names."""
     log, nodes, rng = example_log(events), Vocabulary(True), np.random.default_rng(0)
     ends = number_nodes(pa.table({"source": log["user"], "target": log["item"]}), nodes)
     time = log["time"].cast(pa.timestamp("ns")).cast(pa.int64()).to_numpy()
@@ -29,7 +30,10 @@ def generated_dataset(events: int, features: int = 0) -> Dataset:
         step=span // train_stop,
         event_scaler=scaler,
         node_scaler=scaler,
+        text_fields=("name",) if features else (),
     )
     of_events, of_nodes = (rng.standard_normal((rows, features), np.float32) for rows in (events, len(nodes)))
     columns = EventLog(ends, time, np.zeros(events, np.int16), np.ones(events, bool), of_events)
-    return Dataset(History(columns, nodes, of_nodes), schema, train_stop, validation_stop)
+    listed = np.arange(1, len(nodes) if features else 1)
+    catalogue = Catalogue().updated(listed, {"name": pa.chunked_array([nodes.decode(listed)])})
+    return Dataset(History(columns, nodes, of_nodes, catalogue), schema, train_stop, validation_stop)

@@ -6,6 +6,7 @@ It works from a checkout in which nothing is installed, so tidegraph's parts are
 import argparse
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,7 @@ TGN_VARIANTS: list[dict[str, Any]] = [
 def rows(dataset: "Dataset", device: str) -> Iterator[list[str]]:
     """The faster epoch counts, since the first one compiles. Each ends by waiting for the device."""
     from tidegraph.pipelines.models import MODELS, model_class, model_settings
+    from tidegraph.pipelines.models.attention import AttentionEncoder, AttentionSettings
     from tidegraph.pipelines.training import train
 
     log = dataset.history.log[: dataset.train_stop]
@@ -51,6 +53,12 @@ def rows(dataset: "Dataset", device: str) -> Iterator[list[str]]:
             f"{whole:.1f}",
             "" if score is None else f"{score:.3f} {training.measure}",
         ]
+    settings = AttentionSettings.parse(shared)
+    (_, training), whole = timed(
+        train, AttentionEncoder, settings, replace(dataset, validation_stop=len(log))
+    )
+    rate = len(log) / min(epoch.seconds for epoch in training.epochs)
+    yield ["The ranker's encoder", f"{rate:,.0f}", f"{rate / peer:.1f}", f"{whole:.1f}", ""]
 
 
 def time_models(device: str, events: int = EVENTS, folder: Path | None = None) -> None:

@@ -49,6 +49,8 @@ def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -
         query = sources[part], some, np.full(len(some), time)
         features = model.signals.features(*query)
         likeness = features[..., alike].sum(2) / max(len(alike), 1)
+        # Models of formats 1 and 2 never learned from the window, and keep the reasons that they gave.
+        features[..., COLUMN["window_after_fast"]] *= model.schema.has_catalogue
         facts = np.dstack([features[..., named], likeness, model.affinities(*query)])
         return [_reason(ago, Facts._make(row)) for row in facts[some != 0].tolist()]
 

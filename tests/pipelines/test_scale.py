@@ -1,6 +1,9 @@
 """What only large logs meet, brought about on small ones by lowering the thresholds."""
 
+from dataclasses import replace
+
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
@@ -14,16 +17,20 @@ from tidegraph.pipelines.models import MODELS, embedding, model_settings
 from tidegraph.pipelines.models.ranker import model as ranker
 from tidegraph.pipelines.models.ranker.queries import horizon_queries
 from tidegraph.pipelines.recommending import Eligibility, Policy, eligibility, lists
-from tidegraph.pipelines.signals import Signals, cursor, signals
+from tidegraph.pipelines.signals import Signals, cursor
 from tidegraph.pipelines.training.memory import check_event_count
 
 EVENTS = example_events()
 
 
-def test_all_cores_give_the_lists_and_reasons_of_one(monkeypatch):
-    model = tidegraph.fit(EVENTS, epochs=1, candidates=12)
+@pytest.mark.parametrize("encoder", ["none", "attention"])
+def test_all_cores_give_the_lists_and_reasons_of_one(encoder, monkeypatch):
+    items = pa.table(
+        {"node": [f"item-{n}" for n in range(60)], "side": ["target"] * 60, "name": ["a", "b c"] * 30}
+    )
+    model = tidegraph.fit(replace(EVENTS, nodes=items), epochs=1, candidates=12, encoder=encoder)
     monkeypatch.setattr(lists, "MOST_RANKED_WHOLE", 4)
-    monkeypatch.setattr(signals, "SHORTLISTS_AT_ONCE", 2)
+    monkeypatch.setattr("tidegraph.pipelines.training.model.SHORTLISTS_AT_ONCE", 2)
     monkeypatch.setattr(ranker, "PAIRS_AT_ONCE", 24)
     monkeypatch.setattr("tidegraph.pipelines.recommending.reasons.PAIRS_AT_ONCE", 6)
     alone = model.recommend(k=3, reasons=True)

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from ...graph import Schema
 from ...graph.arrays import slices
-from ...graph.vocabulary import SOURCE
+from ...graph.vocabulary import TARGET
 from ...training.model import FEWER_DIMENSIONS, WEIGHT_COPIES, Model, Objective
 from .layers import AGES, Neighbours, TemporalAttention
 from .nodes import NodeVectors
@@ -54,13 +54,8 @@ class AttentionEncoder(Model):
 
     def start_from(self, weights: dict[str, Tensor]) -> None:
         """From the weights of the same log's earlier events."""
-        super().start_from(
-            {
-                name: value
-                for name, value in weights.items()
-                if name.startswith("attention.") or "features" in name
-            }
-        )
+        shared = [name for name in weights if name.startswith(("attention.", "nodes.of_features"))]
+        super().start_from({name: weights[name] for name in shared})
         self.nodes.take_rows({name.removeprefix("nodes."): value for name, value in weights.items()})
 
     def neighbours(self, sources: np.ndarray, times: np.ndarray, table: Table) -> tuple[np.ndarray, ...]:
@@ -70,9 +65,8 @@ class AttentionEncoder(Model):
         present = slots >= 0
         if not present.any():
             return tuple(np.zeros(slots.shape, kind) for kind in (np.int32, np.uint8, np.uint8))
-        ages = 1 + np.minimum(
-            2 * self.schema.elapsed((times[:, None] - log.time[slots >> 1]) * present), AGES - 2
-        )
+        elapsed = self.schema.elapsed((times[:, None] - log.time[slots >> 1]) * present)
+        ages = 1 + np.minimum(2 * elapsed, AGES - 2)
         kinds = 2 * log.kind[slots >> 1] + (slots & 1) * (not self.schema.undirected)
         rows = table.rows(log.slot_nodes[slots ^ 1])
         return rows * present, (ages * present).astype(np.uint8), (kinds * present).astype(np.uint8)
@@ -85,15 +79,13 @@ class AttentionEncoder(Model):
             arrays = self.neighbours(sources[part], times[part], table)
             length = max(np.count_nonzero(arrays[1].any(0)), 1)
             neighbours = Neighbours(*(self.tensor(array[:, :length].astype(np.int32)) for array in arrays))
-            parts.append(self.attention(table.vectors, neighbours, self.own_content(sources[part])))
+            parts.append(self.attention(table.vectors, neighbours, self.own_content(sources[part], table)))
         return torch.cat(parts)
 
-    def own_content(self, sources: np.ndarray) -> Tensor | float:
-        return (
-            self.nodes.content(self.nodes.describe(self.history, sources))
-            if self.table().describes_sources
-            else 0.0
-        )
+    def own_content(self, sources: np.ndarray, table: Table) -> Tensor | float:
+        if not table.describes_sources:
+            return 0.0
+        return self.nodes.content(self.nodes.describe(self.history, sources))
 
     @torch.no_grad()
     def score(
@@ -113,12 +105,18 @@ class AttentionEncoder(Model):
         return found * self.history.is_known(found, self.history.log.position(times)[:, None])
 
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray:
-        """Unit vectors: a target's own, and the summary for a source or for a node that has no vector."""
-        table = self.table()
+        """Unit vectors: a target's own, and the summary for a source.
+
+        A target that has no vector takes the summary of its latest source or, in a log of one kind of node, its own.
+        """
+        table, history = self.table(), self.history
         vectors = table.vectors[self.tensor(table.rows(nodes))]
-        is_source = (self.history.nodes.sides[nodes] == SOURCE) & self.schema.bipartite
-        summarised = np.flatnonzero(is_source | ~vectors.any(1).cpu().numpy())
-        vectors[self.tensor(summarised)] = self.summaries(nodes[summarised], np.full(len(summarised), time))
+        is_target = history.nodes.sides[nodes] == TARGET
+        rows = np.flatnonzero(~is_target & self.schema.bipartite | ~vectors.any(1).cpu().numpy())
+        sources, slots = nodes[rows], history.latest(nodes[rows], history.log.position(time), 1)[:, 0]
+        borrows = is_target[rows] & (slots >= 0)
+        sources[borrows] = history.log.slot_nodes[slots[borrows] ^ 1]
+        vectors[self.tensor(rows)] = self.summaries(sources, np.full(len(rows), time))
         return F.normalize(vectors).cpu().numpy()
 
     def table(self) -> Table:

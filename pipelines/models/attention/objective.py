@@ -13,6 +13,7 @@ from ...graph import UNKNOWN, NegativeSampler
 from ...graph.arrays import slices
 from ...training.model import Objective
 from .layers import Neighbours, sampled_softmax
+from .table import Table
 
 if TYPE_CHECKING:
     from .model import AttentionEncoder
@@ -32,36 +33,28 @@ class NextTargetObjective(Objective):
         super().__init__(model, train_stop)
         log, schema, settings = model.history.log, model.schema, model.settings
         learned = log[self.train_start : train_stop]
-        model.nodes.choose(
-            model.history, learned.target if schema.bipartite else learned.slot_nodes, settings.targets
-        )
-        model.reset()
-        table = model.table()
-        self.targets = model.nodes.describe(model.history, table.nodes[: len(model.nodes.targets) + 1])
+        partners = learned.target if schema.bipartite else learned.slot_nodes
+        model.nodes.choose(model.history, partners, settings.targets)
+        self.table, trained = Table(model.nodes, model.history), len(model.nodes.target_nodes)
+        self.targets = model.nodes.describe(model.history, self.table.nodes[: trained + 1])
         self.has_content = bool(self.targets.words or self.targets.features.shape[1])
 
         slots = np.arange(2 * self.train_start, 2 * train_stop, 1 if schema.undirected else 2)
-        true = table.rows(log.slot_nodes[slots ^ 1])
-        wanted = log.goal[slots >> 1] & (true != UNKNOWN) & (true <= len(model.nodes.targets))
+        true = self.table.rows(log.slot_nodes[slots ^ 1])
+        wanted = log.goal[slots >> 1] & (true != UNKNOWN) & (true <= trained)
         slots, true = slots[wanted], true[wanted]
         self.sources, times = log.slot_nodes[slots], log.time[slots >> 1]
-        parts = [
-            model.neighbours(self.sources[part], times[part], table)
-            for part in slices(len(slots), QUERIES_AT_ONCE)
-        ]
-        rows, ages, kinds = map(np.concatenate, zip(*parts, strict=True))
-        rows[rows > len(model.nodes.targets)] = UNKNOWN
+        parts = slices(max(len(slots), 1), QUERIES_AT_ONCE)
+        arrays = [model.neighbours(self.sources[part], times[part], self.table) for part in parts]
+        rows, ages, kinds = map(np.concatenate, zip(*arrays, strict=True))
+        rows[rows > trained] = UNKNOWN
         self.lengths = np.count_nonzero(ages, 1).clip(min=1)
-        self.true, self.neighbours = (
-            model.tensor(true).long(),
-            Neighbours(*map(model.tensor, (rows, ages, kinds))),
-        )
+        self.true = model.tensor(true).long()
+        self.neighbours = Neighbours(*map(model.tensor, (rows, ages, kinds)))
 
         self.negatives = NegativeSampler(true, NEGATIVE_POWER)
-        chances = np.bincount(true, minlength=len(model.nodes.targets) + 1).clip(min=1) ** NEGATIVE_POWER
-        self.bias = F.pad(model.nodes.prior, (1, 0)) - model.tensor(
-            np.log(chances).astype(np.float32)
-        )  # −log Q
+        log_q = np.log(np.bincount(true, minlength=trained + 1).clip(min=1) ** NEGATIVE_POWER)
+        self.bias = F.pad(model.nodes.prior, (1, 0)) - model.tensor(log_q.astype(np.float32))
         self.steps = min(ceil(len(slots) / settings.batch_size), MOST_STEPS)
 
     def optimiser(self) -> torch.optim.Optimizer:
@@ -77,7 +70,7 @@ class NextTargetObjective(Objective):
                 *(each.index_select(0, rows)[:, :length].long() for each in self.neighbours)
             )
             vectors = self._vectors()
-            z = model.attention(vectors, neighbours, model.own_content(self.sources[batch]))
+            z = model.attention(vectors, neighbours, model.own_content(self.sources[batch], self.table))
             negatives = model.tensor(self.negatives.sample(model.settings.negatives, rng)).long()
             yield sampled_softmax(z, vectors, self.bias, self.true[rows], negatives)
 
@@ -92,5 +85,5 @@ class NextTargetObjective(Objective):
         """Of histories of like length, so that little is padding."""
         order = rng.permutation(len(self.lengths))
         order = order[np.argsort(self.lengths[order], kind="stable")]
-        batches = np.array_split(order, self.steps)
+        batches = np.array_split(order, max(self.steps, 1))
         return [batches[number] for number in rng.permutation(self.steps)]

@@ -18,7 +18,7 @@ class Table:
 
     @torch.no_grad()
     def __init__(self, weights: NodeVectors, history: History) -> None:
-        trained, self.catalogue, self._prior = weights.targets.cpu().numpy(), history.catalogue, weights.prior
+        trained, self.catalogue, self._prior = weights.target_nodes, history.catalogue, weights.prior
         self.nodes = np.concatenate([[UNKNOWN], trained, np.setdiff1d(history.catalogue_targets(), trained)])
         self.vectors = weights.content(weights.describe(history, self.nodes))
         self.vectors[1 : 1 + len(trained)] += weights.of_target

@@ -8,11 +8,14 @@ import pytest
 from sklearn.metrics.pairwise import cosine_similarity
 
 import tidegraph
+from tidegraph.pipelines.ingest import LogSettings
 from tidegraph.pipelines.prepare import prepare, split, split_by_shares
 from tidegraph.pipelines.recommending import lists
+from tidegraph.pipelines.recommending.reuse import bound
 from tidegraph.pipelines.signals import Signals
 from tidegraph.pipelines.signals.features import columns
 from tidegraph.pipelines.signals.features.likeness import SCALE
+from tidegraph.storage.events import EventStore
 
 AISLES = ["garden", "kitchen", "bath", "toys", "書籍", "Küche-Gerät"]
 SOLD, UNSOLD = 600, 12
@@ -176,3 +179,21 @@ def test_text_columns_are_checked():
     events = read(products(), node_text=["aisle"])
     with pytest.raises(tidegraph.InputError, match=r"needs the text in \['aisle'\]"):
         fit(events[:300]).observe(replace(events[300:], nodes=read(products()).nodes))
+
+
+def test_saved_weights_bound_to_another_nights_store_read_its_table(tmp_path):
+    store, settings = EventStore(tmp_path / "events"), {"time_unit": "steps", "node_text": ["title"]}
+    store.ingest([log()], LogSettings(nodes=products()[:-1], **settings))
+    model = fit(store.read(), encoder="attention")
+    model.save(tmp_path / "model")
+    table = products().set_index("item").drop(NEW[2])
+    table.loc[NEW[0], "title"] = table.loc[NEW[-1], "title"] = table.loc[NEW[1], "title"]
+    store.ingest([], LogSettings(nodes=table.reset_index()))
+    events = store.read()
+    tonight = bound(tmp_path / "model", prepare(events), events, model.model.settings, model.eligibility)
+    np.testing.assert_allclose(
+        tonight.score("u1", [NEW[0], NEW[-1]]), model.score("u1", [NEW[1]] * 2), **CLOSE
+    )
+    assert set(tonight.recommend("u1", k=2 * SOLD)["target"].to_pylist()) & set(NEW) == set(NEW) - {NEW[2]}
+    with pytest.raises(tidegraph.SettingsError, match="need the node table again"):
+        store.ingest([], LogSettings(node_text=["aisle"]))

@@ -17,7 +17,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.generated import generated_dataset
-from tidegraph.pipelines.models import MODELS, model_class, model_settings
+from tidegraph.pipelines.models import MODELS, model_class
+from tidegraph.pipelines.models.attention import AttentionEncoder
 from tidegraph.pipelines.recommending import Eligibility, Recommender, load
 from tidegraph.pipelines.training import loop, train
 from tidegraph.pipelines.training.transfer import Mirror
@@ -30,9 +31,12 @@ VARIANTS = {name: (name, {}) for name in MODELS} | {
     "jodie-t-batch": ("jodie", {"t_batch": True, "train_events": 300}),
     "dyrep-capped": ("dyrep", {"train_events": 300}),
 }
+# The encoder's steps are watched by themselves, since the ranker reads its scores before its own first step.
+VARIANTS |= {"ranker-attention": ("ranker", {"encoder": "attention"}), "attention": ("attention", {})}
 WATCHED_STEPS = 2
 
-every_variant = pytest.mark.parametrize("variant", VARIANTS)
+every_variant = pytest.mark.parametrize("variant", sorted(set(VARIANTS) - {"attention"}))
+every_objective = pytest.mark.parametrize("variant", sorted(set(VARIANTS) - {"ranker-attention"}))
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
@@ -41,10 +45,15 @@ def dataset():
     return generated_dataset(900, features=2)
 
 
+def type_of(variant):
+    name = VARIANTS[variant][0]
+    return AttentionEncoder if name == "attention" else model_class(name)
+
+
 def fit(variant, device, model_type=None):
     name, own = VARIANTS[variant]
-    settings = model_settings(name, {"epochs": 1, "batch_size": 50, "device": device} | own)
-    model, training = train(model_type or model_class(name), settings, dataset())
+    settings = type_of(variant).settings_type.parse({"epochs": 1, "batch_size": 50, "device": device} | own)
+    model, training = train(model_type or type_of(variant), settings, dataset())
     return Recommender(name, model, Eligibility.read(settings), training)
 
 
@@ -85,7 +94,7 @@ def cuda_refusing_to_wait():
 def watch_steps(variant, device, guard):
     """Run the real training loop, with a few whole steps under the guard. The first step sets things up."""
 
-    class Watched(model_class(VARIANTS[variant][0])):
+    class Watched(type_of(variant)):
         def objective(self, *arguments):
             objective = super().objective(*arguments)
             losses = objective.losses
@@ -107,7 +116,7 @@ def watch_steps(variant, device, guard):
     return str(stopped.value)
 
 
-@every_variant
+@every_objective
 def test_no_training_step_waits_for_the_device(variant, monkeypatch):
     monkeypatch.setattr(loop, "choose_device", lambda _: torch.device("meta"))
     monkeypatch.setattr(import_module("torch.optim.adam"), "_device_dtype_check_for_fused", lambda _: None)
@@ -149,7 +158,7 @@ def test_a_model_whose_settings_name_a_gpu_loads_on_a_cpu(tmp_path):
 
 
 @needs_cuda
-@every_variant
+@every_objective
 def test_no_training_step_waits_for_cuda(variant):
     assert watch_steps(variant, "cuda", cuda_refusing_to_wait()) == "cuda"
 
