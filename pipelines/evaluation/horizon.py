@@ -55,7 +55,7 @@ def judge_horizon(
     """Only sources with an eligible event in a period are judged there. None if there is no such source."""
     log = policy.history.log
     targets = len(policy.targets(len(log)))
-    most = max(sample_size(most, targets) // len(cuts), 1)
+    most = max(sample_size(most, policy) // len(cuts), 1)
     periods = {cut: period_after(policy, cut, horizon, most, rng) for cut in cuts}
     periods = {cut: period for cut, period in periods.items() if len(period.sources)}
     if not periods:

@@ -23,7 +23,7 @@ def judge_next_event(
     if not len(eligible):
         return None
     targets = len(policy.targets(len(log)))
-    slots = sample(eligible, sample_size(most, targets), rng)
+    slots = sample(eligible, sample_size(most, policy), rng)
     sources, times = log.slot_nodes[slots], log.time[slots // 2]
     ranks = rank_true_targets(scorers, policy, slots)
     values = {
@@ -95,7 +95,8 @@ def _against_negatives(
     """AP and AUC against one random target, and against one earlier pair, for each event."""
     log = policy.history.log
     sources, times = log.slot_nodes[slots], log.time[slots // 2]
-    random = NegativeSampler(policy.targets(len(log))).sample(len(slots), rng)
+    targets = policy.targets(len(log))
+    random = NegativeSampler(targets[policy.history.is_known(targets, len(log))]).sample(len(slots), rng)
     earlier = historical_pairs(log, log.position(times), log.position(times + 1), policy.undirected, rng)
     pooled = {}
     for name, scorer in scorers.items():

@@ -1,12 +1,13 @@
 """Scores row by row, kept so that two scorers can be compared on the same rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..clock import Clock
 from ..metrics import interval
+from ..recommending import Policy
 
 MODEL = "model"
 GROUPS = REPEATED_PAIRS, NEW_PAIRS, NEW_SOURCES = "repeated_pairs", "new_pairs", "new_sources"
@@ -83,6 +84,11 @@ class Judgement:
         return [self.scores[period == number] for number in np.unique(period)]
 
 
-def sample_size(wanted: int | None, targets: int) -> int:
-    """How many rankings to judge: by default 3,000, and fewer where that would be over 30 million pairs."""
+def sample_size(wanted: int | None, policy: Policy) -> int:
+    """How many rankings to judge: by default 3,000, and fewer where that would be over 30 million pairs.
+
+    The catalogue counts for every model, so that all are judged on one sample.
+    """
+    history = policy.history
+    targets = len(replace(policy, catalogue=history.catalogue_targets()).targets(len(history)))
     return wanted or int(np.clip(30_000_000 // max(targets, 1), 200, 3000))

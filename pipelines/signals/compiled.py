@@ -52,3 +52,27 @@ def _prefetch(_: Any, rows: Any, row: Any) -> Any:
 # prefetch(rows, row) starts loading a row of up to three cache lines, and may be out of range.
 # On a large log, waiting for memory would otherwise be most of a kernel's time.
 prefetch: Any = intrinsic(_prefetch)
+
+
+def _index_among_8(_: Any, rows: Any, row: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes, byte = ir.VectorType(cgutils.int32_t, 8), cgutils.int8_t
+        array = context.make_array(rows)(context, builder, arguments[0])
+        start = builder.gep(
+            builder.bitcast(array.data, lanes.as_pointer()),
+            [context.cast(builder, arguments[1], row, types.intp)],
+        )
+        wanted = builder.insert_element(
+            lanes(ir.Undefined), context.cast(builder, arguments[2], value, types.int32), cgutils.int32_t(0)
+        )
+        equal = builder.icmp_signed(
+            "==", builder.load(start, align=4), builder.shuffle_vector(wanted, wanted, lanes(None))
+        )
+        return builder.zext(builder.cttz(builder.bitcast(equal, byte), cgutils.false_bit), cgutils.intp_t)
+
+    return types.intp(rows, row, value), emit
+
+
+# index_among_8(rows, row, value) is the value's first place in a row of eight int32, or 8. It is one comparison,
+# where numba makes eight of a loop.
+index_among_8: Any = intrinsic(_index_among_8)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..graph.arrays import copy_first, grow
-from .compiled import inlined, prefetch
+from .compiled import index_among_8, inlined, prefetch
 
 # The weights of an entry, and their number. A target that came d picks later adds 1/d to NEAR and d^−¼ to AFTER,
 # and one that came d picks earlier adds d^−½ to BEFORE.
@@ -58,15 +58,6 @@ def most_buckets(nodes: int, picks: int) -> int:
 @inlined
 def bucket_of(row: np.record, node: int) -> int:
     return row.first + ((np.int64(node) * 0x9E3779B1 >> 16) & (row.buckets - 1))
-
-
-@inlined
-def way_of(window: Window, bucket: int, node: int) -> int:
-    """−1 where the bucket lacks the node. Without a branch, so that all ways are compared at once."""
-    found: Any = np.int32(0)
-    for way in range(WAYS):
-        found = np.int32(found | (np.int32(way + 1) if window.nodes[bucket, way] == node else np.int32(0)))
-    return found - 1
 
 
 @inlined
@@ -122,8 +113,8 @@ def _add(window: Window, node: int, other: int, near: Any, after: Any, before: A
         return
     row.total += after + before
     bucket = bucket_of(row, other)
-    way = way_of(window, bucket, other)
-    if way < 0:
+    way = index_among_8(window.nodes, bucket, other)
+    if way == WAYS:
         way = _weakest(window, bucket)
         left = max(1 - (after + before) / max(strength(window, bucket, way), 1e-9), 0)
         for column in range(WEIGHTS):

@@ -41,14 +41,14 @@ class TemporalAttention(nn.Module):
         self.widen, self.narrow = nn.Linear(size, 2 * size), nn.Linear(2 * size, size)
         self.inner_norm, self.outer_norm = nn.LayerNorm(size), nn.LayerNorm(size)
 
-    def forward(self, vectors: Tensor, neighbours: Neighbours, own: Tensor | float) -> Tensor:
-        rows, ages, kinds = neighbours
-        (count, length), size, present = rows.shape, vectors.shape[1], ages > 0
-        x, gain = _rows(vectors, rows), size**0.5  # the gain goes wherever there is less to multiply
-        latest = self._drop(_rows(vectors, rows[:, 0]) * (gain * present[:, :1]))
-        q = latest + _rows(self.age, ages[:, 0]) + _rows(self.kind, kinds[:, 0]) + own
+    def forward(self, x: Tensor, neighbours: Neighbours, own: Tensor | float) -> Tensor:
+        """`x` [Q, L, d] are the vectors of the neighbours' rows."""
+        (count, length, size), (_, ages, kinds) = x.shape, neighbours
+        present, gain = ages > 0, size**0.5  # the gain goes wherever there is less to multiply
+        latest = self._drop(x[:, 0] * (gain * present[:, :1]))
+        q = latest + rows_of(self.age, ages[:, 0]) + rows_of(self.kind, kinds[:, 0]) + own
         logits = (self.query(q) / size).view(count, self.heads, size) @ x.mT
-        logits = logits + self.rank_bias[:, :length] + _rows(self.context_bias, kinds * AGES + ages).mT
+        logits = logits + self.rank_bias[:, :length] + rows_of(self.context_bias, kinds * AGES + ages).mT
         a = logits.masked_fill(~present[:, None], -1e4).softmax(2) * (gain * present[:, None])
         h = q + self._drop(self.merge((a @ x).flatten(1)))
         return self.outer_norm(h + self._drop(self.narrow(self.widen(self.inner_norm(h)).relu_())))
@@ -60,13 +60,16 @@ class TemporalAttention(nn.Module):
         return values * torch.rand_like(values).gt_(self.dropout).div_(1 - self.dropout)
 
 
-def sampled_softmax(z: Tensor, vectors: Tensor, bias: Tensor, true: Tensor, negatives: Tensor) -> Tensor:
-    """−log of the true target's share among the negatives, which all queries share. `bias` is by target."""
-    own = (z * _rows(vectors, true)).sum(1) + bias[true]
-    others = torch.addmm(bias[negatives], z, _rows(vectors, negatives).T)
-    logits = torch.cat([own[:, None], others.masked_fill_(true[:, None] == negatives, -1e4)], 1)
-    return F.cross_entropy(logits, torch.zeros_like(true))
+def sampled_softmax(z: Tensor, targets: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
+    """−log of the true target's share. `targets` are each query's true one, then the negatives that all share."""
+    (true, negatives), (of_true, of_negatives), (true_bias, negative_bias) = (
+        each.tensor_split([len(z)]) for each in (targets, vectors, bias)
+    )
+    own = (z * of_true).sum(1) + true_bias
+    others = torch.addmm(negative_bias, z, of_negatives.T).masked_fill_(true[:, None] == negatives, -1e4)
+    return F.cross_entropy(torch.cat([own[:, None], others], 1), torch.zeros_like(true))
 
 
-def _rows(table: Tensor, rows: Tensor) -> Tensor:
-    return table.index_select(0, rows.flatten()).view(*rows.shape, -1)
+def rows_of(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, whose gradient is much slower."""
+    return table.index_select(0, rows.flatten()).view(*rows.shape, table.shape[1])

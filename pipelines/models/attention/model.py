@@ -11,7 +11,7 @@ from ...graph import Schema
 from ...graph.arrays import slices
 from ...graph.vocabulary import TARGET
 from ...training.model import FEWER_DIMENSIONS, WEIGHT_COPIES, Model, Objective
-from .layers import AGES, Neighbours, TemporalAttention
+from .layers import AGES, Neighbours, TemporalAttention, rows_of
 from .nodes import NodeVectors
 from .objective import NextTargetObjective
 from .settings import AttentionSettings
@@ -79,7 +79,8 @@ class AttentionEncoder(Model):
             arrays = self.neighbours(sources[part], times[part], table)
             length = max(np.count_nonzero(arrays[1].any(0)), 1)
             neighbours = Neighbours(*(self.tensor(array[:, :length].astype(np.int32)) for array in arrays))
-            parts.append(self.attention(table.vectors, neighbours, self.own_content(sources[part], table)))
+            x = rows_of(table.vectors, neighbours.rows)
+            parts.append(self.attention(x, neighbours, self.own_content(sources[part], table)))
         return torch.cat(parts)
 
     def own_content(self, sources: np.ndarray, table: Table) -> Tensor | float:
@@ -93,8 +94,7 @@ class AttentionEncoder(Model):
     ) -> np.ndarray:
         """The log of how many times likelier the target is for this source than its popularity alone makes it."""
         table, z = self.table(), self.summaries(sources, times)
-        vectors = table.vectors.index_select(0, self.tensor(table.rows(targets).ravel()))
-        products = (z[:, None] @ vectors.view(*targets.shape, z.shape[1]).mT)[:, 0]
+        products = (z[:, None] @ rows_of(table.vectors, self.tensor(table.rows(targets))).mT)[:, 0]
         prior = self.nodes.prior[:REFERENCE_TARGETS].log_softmax(0)
         usual = torch.addmm(prior, z, table.vectors[1 : len(prior) + 1].T).logsumexp(1, True)
         return (products - usual).cpu().numpy()

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from ...graph import UNKNOWN, NegativeSampler
 from ...graph.arrays import slices
 from ...training.model import Objective
-from .layers import Neighbours, sampled_softmax
+from .layers import Neighbours, rows_of, sampled_softmax
 from .table import Table
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ QUERIES_AT_ONCE = 65_536
 NEGATIVE_POWER = 0.5
 WITHOUT_ID = 0.1  # the share of targets that a step sees by their content alone, as a new one will be
 WEIGHT_DECAY = 0.1
-MOST_STEPS = 1000  # in an epoch. Each moves the whole table, so a long log gets larger batches.
+# Each step moves the whole table, so a long log or a large table gets larger batches.
+MOST_STEPS, MOST_ROWS_MOVED = 1000, 2**24  # in an epoch
 
 
 class NextTargetObjective(Objective):
@@ -55,7 +56,7 @@ class NextTargetObjective(Objective):
         self.negatives = NegativeSampler(true, NEGATIVE_POWER)
         log_q = np.log(np.bincount(true, minlength=trained + 1).clip(min=1) ** NEGATIVE_POWER)
         self.bias = F.pad(model.nodes.prior, (1, 0)) - model.tensor(log_q.astype(np.float32))
-        self.steps = min(ceil(len(slots) / settings.batch_size), MOST_STEPS)
+        self.steps = min(ceil(len(slots) / settings.batch_size), MOST_STEPS, ceil(MOST_ROWS_MOVED / trained))
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(
@@ -69,10 +70,15 @@ class NextTargetObjective(Objective):
             neighbours = Neighbours(
                 *(each.index_select(0, rows)[:, :length].long() for each in self.neighbours)
             )
-            vectors = self._vectors()
-            z = model.attention(vectors, neighbours, model.own_content(self.sources[batch], self.table))
             negatives = model.tensor(self.negatives.sample(model.settings.negatives, rng)).long()
-            yield sampled_softmax(z, vectors, self.bias, self.true[rows], negatives)
+            targets = torch.cat([self.true[rows], negatives])
+            # One look-up, since each gives a gradient as large as the table.
+            vectors = rows_of(self._vectors(), torch.cat([targets, neighbours.rows.flatten()]))
+            of_targets, x = vectors.split([len(targets), neighbours.rows.numel()])
+            z = model.attention(
+                x.view(len(batch), length, -1), neighbours, model.own_content(self.sources[batch], self.table)
+            )
+            yield sampled_softmax(z, targets, of_targets, self.bias[targets])
 
     def _vectors(self) -> Tensor:
         learned = F.pad(self.model.nodes.of_target, (0, 0, 1, 0))

@@ -1,7 +1,9 @@
 """The names of the ranker's inputs, by which saved weights find their place among today's."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +13,17 @@ from ...signals.features import COLUMN, columns
 from ...signals.features.attributes import attribute_columns
 from .network import BY_COLUMN
 
-ENCODER_COLUMNS = ("encoder_score", "encoder_bounded_score", "encoder_knows_target", "encoder_present")
+
+class EncoderScore(NamedTuple):
+    """The last columns of a row. All are 0 without an encoder, and in the queries that it has learned from."""
+
+    encoder_score: np.ndarray  # asinh of it
+    encoder_bounded_score: np.ndarray
+    encoder_knows_target: np.ndarray
+    encoder_present: float
+
+
+ENCODER_COLUMNS = EncoderScore._fields
 # Formats 1 and 2 name no features. They had the first so many of today's, which a test holds in place.
 UNNAMED_COLUMNS = 87
 

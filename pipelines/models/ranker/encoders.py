@@ -7,25 +7,27 @@ its scores on the later ones. Only then does it go on to learn from those too.
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ...errors import InputError
 from ...graph import Dataset
 from ...training import train
 from ...training.model import Model
+from ...training.settings import ModelSettings
 from ..attention import AttentionEncoder
 
 if TYPE_CHECKING:
     from .model import Ranker
 
-LATER_SHARE, MOST_LATER = 0.25, 150_000  # of the training events
+LATER_SHARE = 0.25  # of the training events, unless fewer hold both of these:
+LATER_EVENTS, LATER_HORIZONS = 150_000, 2
 LAST_EPOCHS = 0.35  # on all events, as a share of the epochs on the earlier ones
 LAST_RATE = 0.5
 
 
 def earlier_stop(ranker: "Ranker", stop: int) -> int:
     log = ranker.history.log
-    return int(log.position(log.time[stop - min(ceil(LATER_SHARE * stop), MOST_LATER)]))
+    times = log.time[:stop]
+    enough = min(int(times[-min(LATER_EVENTS, stop)]), int(times[-1]) - LATER_HORIZONS * ranker.horizon)
+    return int(log.position(max(int(times[-ceil(LATER_SHARE * stop)]), enough)))
 
 
 def earlier_encoder(ranker: "Ranker", stop: int, **changes: Any) -> Model:
@@ -45,10 +47,10 @@ def final_encoder(ranker: "Ranker", earlier: AttentionEncoder, stop: int) -> Mod
     return _trained(ranker, own.model_copy(update=changes), stop, stop, start_from=earlier.state_dict())
 
 
-def _trained(ranker: "Ranker", settings: Any, train_stop: int, stop: int, **options: Any) -> Model:
+def _trained(ranker: "Ranker", settings: ModelSettings, train_stop: int, stop: int, **options: Any) -> Model:
     log = ranker.history.log
-    reach = np.array([log.ends[:train_stop].max() + 1, log.time[stop - 1]])
-    dataset = Dataset(ranker.history, ranker.encoder_schema(reach.tolist()), train_stop, stop)
+    reach = [int(log.ends[:train_stop].max()) + 1, int(log.time[stop - 1])]
+    dataset = Dataset(ranker.history, ranker.encoder_schema(reach), train_stop, stop)
     encoder, _ = train(ranker.settings.encoder_type, settings, dataset, **options)
     encoder.attach(ranker.history)
     return encoder

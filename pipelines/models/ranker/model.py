@@ -16,7 +16,7 @@ from ...signals.features import NAMED_COLUMNS
 from ...training.model import Model, Objective
 from ...training.workers import ALONE, Workers
 from ..attention import AttentionEncoder
-from .columns import ENCODER_COLUMNS, input_columns, rearranged, unnamed_columns
+from .columns import ENCODER_COLUMNS, EncoderScore, input_columns, rearranged, unnamed_columns
 from .encoders import earlier_encoder, final_encoder
 from .importance import signal_shares
 from .network import Network
@@ -110,9 +110,7 @@ class Ranker(Model):
         self.encoder_reach = nn.Buffer(torch.tensor(reach, device=self.device))
 
     def encoder_schema(self, reach: list[int]) -> Schema:
-        return self.schema.model_copy(
-            update=dict(zip(("trained_nodes", "trained_until"), reach, strict=True))
-        )
+        return self.schema.model_copy(update={"trained_nodes": reach[0], "trained_until": reach[1]})
 
     def _build_encoder(self, weights: dict[str, Tensor], *_: Any) -> None:
         if self.encoder is None and "encoder_reach" in weights:
@@ -129,9 +127,8 @@ class Ranker(Model):
         else:
             scores = encoder.score(sources, targets, times)
             knows = (targets < encoder.schema.trained_nodes) & (targets != UNKNOWN)
-            for column, values in enumerate(
-                (np.arcsinh(scores), scores.clip(-SCORE_BOUND, SCORE_BOUND), knows, 1)
-            ):
+            group = EncoderScore(np.arcsinh(scores), scores.clip(-SCORE_BOUND, SCORE_BOUND), knows, 1.0)
+            for column, values in enumerate(group):
                 own[..., column] = values
         features = self.tensor(rows)
         features[..., :NAMED_COLUMNS].add_(1).log_()
@@ -150,9 +147,8 @@ class Ranker(Model):
         @torch.no_grad()
         def fill(part: tuple[slice, slice]) -> None:
             rows = part[0]
-            scores[part] = (
-                network(self.inputs(sources[rows], targets[part], times[rows], self.encoder)).cpu().numpy()
-            )
+            inputs = self.inputs(sources[rows], targets[part], times[rows], self.encoder)
+            scores[part] = network(inputs).cpu().numpy()
 
         on_all_cores(fill, parts, not self.encoder_has_state and bool((times == times[:1]).all()))
         return scores
@@ -179,13 +175,8 @@ class Ranker(Model):
         """The encoder is already trained, and the examples hold its scores."""
         for task in self.networks:
             prefix = f"networks.{task}."
-            self.network(task).start_from(
-                {
-                    name.removeprefix(prefix): value
-                    for name, value in weights.items()
-                    if name.startswith(prefix)
-                }
-            )
+            own = [name for name in weights if name.startswith(prefix)]
+            self.network(task).start_from({name.removeprefix(prefix): weights[name] for name in own})
 
     def reread_nodes(self) -> None:
         super().reread_nodes()

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiled import inlined
+from ..compiled import index_among_8, inlined
 from ..tallies import Tallies
-from ..window import AFTER, BEFORE, NEAR, STEPS, bucket_of, way_of
+from ..window import AFTER, BEFORE, NEAR, STEPS, WAYS, bucket_of
 
 _RANKS = np.arange(STEPS, dtype=np.float32)
 FAST, SLOW = (weights / weights.sum() for weights in (0.6**_RANKS, 1 / (3 + _RANKS)))  # by the partner's rank
@@ -48,8 +48,8 @@ def window_counts(tallies: Tallies, source: int, target: int) -> WindowCounts:
         if not row.buckets:
             continue
         bucket = bucket_of(row, target)
-        way = way_of(window, bucket, target)
-        if way < 0:
+        way = index_among_8(window.nodes, bucket, target)
+        if way == WAYS:
             continue
         near, after = window.weights[bucket, way, NEAR], window.weights[bucket, way, AFTER]
         before, fast, slow = window.weights[bucket, way, BEFORE], FAST[rank], SLOW[rank]
