@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 NUMBER = ""  # the column of node numbers; no field has this name
 WORDS_IN_FIELD = 2**22  # words are hashed, so no vocabulary is stored and a new word needs no training
 _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces: each character is a word
-_PUNCTUATION = r"!-/:-@\[-`{-~\u2000-\u206f\u3000-\u303f"
+_PUNCTUATION = r"\x00-\x1f!-/:-@\[-`{-~\u2000-\u206f\u3000-\u303f"
 _WORD = rf"[{_UNSPACED}]|[^\s{_PUNCTUATION}{_UNSPACED}]+"
 
 

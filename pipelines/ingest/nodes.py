@@ -9,7 +9,7 @@ from ..events import NAME, TEXT
 from .cells import all_finite, among, as_text, feature_matrix, flags
 from .columns import first_rows, group
 from .formats import Batch, read_source
-from .ids import clean_ids, tidy_ids
+from .ids import clean_ids, lost_digits, tidy_ids
 from .mapping import ID_ROLES, Mapping
 from .names import find
 from .settings import LogSettings, option
@@ -51,8 +51,16 @@ def _nodes(batch: Batch, mapping: Mapping) -> pa.Table:
     texts = tidy_ids(batch.table[id_column])
     listed = flags(pc.not_equal(texts, ""))
     sides = _sides(batch, mapping, [role for role in ID_ROLES if by_role[role] == id_column], listed)
-    as_source, as_target = (clean_ids(texts, mapping.whole_ids.get(role, False)) for role in ID_ROLES)
+    for line in batch.lines[lost_digits(texts)][:1]:
+        raise InputError(
+            f"Line {line} of the node table {batch.file} has an id that a spreadsheet has rounded. Export ids as text."
+        )
+    anonymous = mapping.settings.anonymous or ()
+    as_source, as_target = (
+        clean_ids(texts, mapping.whole_ids.get(role, False), anonymous=anonymous) for role in ID_ROLES
+    )
     nodes = {"node": pc.if_else(pc.equal(sides, "target"), as_target, as_source), "side": sides}
+    listed = flags(pc.not_equal(nodes["node"], ""))  # a row for nobody must not become a candidate
     if name := next(filter(None, (find(name, columns) for name in _DISPLAY_NAMES)), None):
         nodes[NAME] = as_text(batch.table[name])
     if mapping.settings.node_text is not None:

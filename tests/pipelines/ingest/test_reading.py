@@ -100,6 +100,14 @@ def test_features_must_be_finite_and_unambiguous(read, written):
         read(f"user;item;time;price\nu;i;1;2\nu;i;2;{written}\n", features="price")
 
 
+def test_a_node_table_lists_no_row_for_nobody_and_no_rounded_id(read, tmp_path):
+    (nodes := tmp_path / "items.csv").write_text("item,title\n-,text\n1,Heat\nNA,x\n#N/A,y\n0,Unknown\n")
+    assert read("user,item,time\n1,1,1\n", nodes=nodes, anonymous="0").nodes["node"].to_pylist() == ["1"]
+    nodes.write_text("item,title\n1,Heat\n1.23457E+15,Up\n")
+    with pytest.raises(InputError, match=r"Line 3 .* rounded"):
+        read("user,item,time\n1,1,1\n", nodes=nodes)
+
+
 def test_node_table(read, tmp_path):
     (nodes := tmp_path / "items.csv").write_text("item,title,year\n1.0,Heat,1995\n2,Up,2009\n")
     events = read("user,item,time\n1,1,1\n", nodes=nodes, node_features="year")
