@@ -27,7 +27,6 @@ def row(name: str, validation: Task, test: Task, seeds: tuple[int, ...]) -> list
     fits = [timed(test.fit, seed=seed) for seed in seeds]
     ours, seconds = np.mean([(test.score(model), seconds) for model, seconds in fits], 0)
     curves = [sasrec.curve(test, TIMES_OURS * seconds, **settings) for settings in SASREC[name]]
-    print(curves)
     best, reached = max((score, spent) for curve in curves for spent, score in curve)
     trained = max(curve[-1][0] for curve in curves)
     peers = [f"{pctm.tuned(validation, test):.4f}", f"{best:.4f}", f"{reached:.0f} of {trained:.0f}"]
