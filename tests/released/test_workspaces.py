@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.services import rows, served, weights
+from tests.services import rows, served
+from tidegraph.storage.pyfunc import Package
 from tidegraph.storage.registry import Registry
+from tidegraph.storage.releases import require_release
 from tidegraph.storage.tracking import Tracker
 from tidegraph.storage.workspace import Workspace
 
@@ -23,6 +25,12 @@ def old(tmp_path):
     with tarfile.open(HERE / "shop.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return Workspace(tmp_path / "workspace")
+
+
+def weights(workspace):
+    """Not the file's bytes, since it is saved again with blank columns for the features of later releases."""
+    model = Package(require_release(workspace).package).recommender.model
+    return {name: value.tolist() for name, value in model.state_dict().items()}
 
 
 def test_it_opens_with_its_events_versions_rules_and_answers_and_runs_on(old, cli, team_prefect):

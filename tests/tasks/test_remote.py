@@ -48,6 +48,8 @@ def watch_workers(monkeypatch, folder):
 
         def epoch(objective, workers, optimiser, number, on_step, run_epoch=loop._run_epoch):
             result = run_epoch(objective, workers, optimiser, number, on_step)
+            if not hasattr(objective, "training"):  # the encoder's, on the first worker alone
+                return result
             weights = sum(float(each.sum()) for each in objective.model.state_dict().values())
             note(
                 f"rank-{workers.rank}",
