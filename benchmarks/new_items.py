@@ -13,14 +13,15 @@ from benchmarks.catalogue_tasks import beauty_items, by_time
 from benchmarks.logs import read_log
 from benchmarks.measure import print_table
 from benchmarks.protocols import SEEDS, spread
+from tidegraph.pipelines.metrics import mean_rank
 
 HIDDEN = 500
 DECAYS = (1.0, 0.9, 0.7)  # of the weight of each earlier purchase; TF-IDF gets the best
 
 
 def mrr(scores: np.ndarray, true: np.ndarray) -> float:
-    own = scores[np.arange(len(true)), true][:, None]
-    return float(np.mean(1 / ((scores > own).sum(1) + ((scores == own).sum(1) + 1) / 2)))
+    ranks = [mean_rank(row[own], np.delete(row, own)) for row, own in zip(scores, true, strict=True)]
+    return float(np.mean(np.reciprocal(ranks)))
 
 
 def tf_idf(

@@ -89,6 +89,8 @@ def sample_size(wanted: int | None, policy: Policy) -> int:
 
     The catalogue counts for every model, so that all are judged on one sample.
     """
+    if wanted:
+        return wanted
     history = policy.history
     targets = len(replace(policy, catalogue=history.catalogue_targets()).targets(len(history)))
-    return wanted or int(np.clip(30_000_000 // max(targets, 1), 200, 3000))
+    return int(np.clip(30_000_000 // max(targets, 1), 200, 3000))

@@ -40,3 +40,8 @@ def distinct(values: np.ndarray) -> np.ndarray:
 
 def sample(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+def unit_length(vectors: np.ndarray) -> np.ndarray:
+    """Along the last axis. A vector of zeros stays so."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -9,7 +9,7 @@ import numpy as np
 from ..cores import on_all_cores
 from ..graph import Schema
 from ..graph.arrays import slices
-from ..signals.features import COLUMN, columns
+from ..signals.features import COLUMN
 from ..signals.features.likeness import SCALE
 from ..signals.tallies import scales
 from ..training.model import Model
@@ -41,7 +41,7 @@ class Facts(NamedTuple):
 def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -> list[str]:
     """For each entry of `targets` [sources, k] that is not padding, row by row."""
     named = [COLUMN[name] for name in Facts._fields[:-2]]
-    alike = [column for column, name in enumerate(columns(model.schema)) if name.startswith("like_best[")]
+    alike = [column for column, name in enumerate(model.signals.columns) if name.startswith("like_best[")]
     ago = _timing(model.schema)
 
     def reasons(part: slice) -> list[str]:

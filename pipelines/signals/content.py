@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..graph import UNKNOWN, History, Schema
+from ..graph.arrays import unit_length
 from ..graph.catalogue import WORDS_IN_FIELD
 from .nearest import Nearest
 
@@ -94,7 +95,7 @@ class Content:
                 sparse.csr_array((own.data, own.indices % MOST_SIGNS, own.indptr), (len(listed), terms))
                 @ signs
             )
-        return listed, sketches / np.maximum(np.linalg.norm(sketches, axis=1, keepdims=True), 1e-9)
+        return listed, unit_length(sketches)
 
 
 def _tf_idf(words: sparse.csr_array, trained_nodes: int) -> sparse.csr_array:

@@ -20,10 +20,8 @@ from .window import AFTER, BEFORE, NEAR, WAYS, strength
 POPULAR, POPULAR_EVENTS, POPULAR_REFRESH = 400, 40_000, 1000
 LATEST_EVENTS = 150
 FAN_OUT = 7  # at each step of a three-step path
-WINDOW_PARTNERS, MOST_IN_WINDOW = (
-    8,
-    400,
-)  # the latest partners whose rows are read, and the entries taken of each
+WINDOW_PARTNERS = 8  # the latest partners whose rows are read
+MOST_IN_WINDOW = 400  # entries taken of each row
 NEAREST = 50  # from each search among vectors
 MOST_FOUND = 6144
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import UNKNOWN, History, Schema
-from ..graph.arrays import slices
+from ..graph.arrays import slices, unit_length
 from .content import Content, content_fields
 from .cursor import EVENTS_AT_ONCE, Cursor
 from .factors import OVERALL, Factors, fit_factors, fold_in, last_fit
@@ -30,7 +30,8 @@ class Signals:
 
     def __init__(self, history: History, schema: Schema) -> None:
         self.history, self.schema = history, schema
-        self.width = len(columns(schema))
+        self.columns = columns(schema)
+        self.width = len(self.columns)
         self._content: Content | None = None
         self.cursor = Cursor(history, schema)
         self._spare: list[Neighbourhood] = []
@@ -97,7 +98,7 @@ class Signals:
         """Unit vectors: a node's own factors, or else those of its partners, or else those of its lookalikes."""
         position = int(self.history.log.position(time))
         factors, slot_nodes = self.factors(position).vectors, self.history.log.slot_nodes
-        own = _unit(factors[np.where(nodes < len(factors), nodes, 0)])
+        own = unit_length(factors[np.where(nodes < len(factors), nodes, 0)])
         inferred = np.flatnonzero(~own.any(1))
         for rows in np.array_split(inferred, len(inferred) // QUERIES_AT_ONCE + 1):
             own_slots = self.history.latest(nodes[rows], position, OWN_EVENTS)
@@ -106,8 +107,8 @@ class Signals:
             inferred = np.flatnonzero(~own.any(1) & (nodes != UNKNOWN))
             for rows in (inferred[part] for part in slices(len(inferred), 8 * QUERIES_AT_ONCE)):
                 lookalikes, cosines = content.lookalikes(nodes[rows], len(factors), LOOKALIKES)
-                own[rows] = _unit(
-                    np.einsum("qn,qnd->qd", cosines.clip(min=0) ** 2, _unit(factors[lookalikes]))
+                own[rows] = unit_length(
+                    np.einsum("qn,qnd->qd", cosines.clip(min=0) ** 2, unit_length(factors[lookalikes]))
                 )
         return own
 
@@ -184,7 +185,3 @@ class Signals:
 def _plain(array: np.ndarray, dtype: type) -> np.ndarray:
     """One type and layout, so that each kernel is compiled once."""
     return np.require(array, dtype, ["C", "W"])
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

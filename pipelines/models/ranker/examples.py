@@ -88,11 +88,8 @@ def make_examples(
     targets = np.zeros((len(queries), most_true + model.settings.negatives), np.int32)
     weights, query_weights = np.zeros(targets.shape, np.float32), queries.weight.copy()
     for part, encoder in parts:
-        sources, times, true = (
-            queries.source[part],
-            queries.time[part],
-            queries[part].true_targets(model.history, wanted),
-        )
+        sources, times = queries.source[part], queries.time[part]
+        true = queries[part].true_targets(model.history, wanted)
         query_weights[part] *= (
             np.count_nonzero(np.diff(np.sort(true), prepend=UNKNOWN), 1).clip(min=1) ** breadth_power
         )

@@ -51,10 +51,8 @@ def examples_by_task(
     """
     log, wanted = model.history.log, wanted_slots(model)
     slots = 2 * start + np.flatnonzero(wanted[2 * start : 2 * stop])
-    uniform, examples = (
-        NegativeSampler(np.concatenate([model.target_sampler(stop).nodes, model.catalogue_targets()])),
-        {},
-    )
+    uniform = NegativeSampler(np.concatenate([model.target_sampler(stop).nodes, model.catalogue_targets()]))
+    examples = {}
     for task in model.networks if len(slots) else ():
         count = ceil(most * QUERY_SHARE[task])
         if task == "horizon":

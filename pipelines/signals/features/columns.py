@@ -12,7 +12,7 @@ from .similarity import Similarity
 from .window import WindowCounts
 from .writing import column_names, writer
 
-# Each group with the signal that reports call it.
+# Each group with the signal that reports call it. Formats 1 and 2 depend on this order, so a new group goes last.
 # No feature of a group is negative, and the ranker takes log(1 + x) of each.
 GROUPS: dict[type, str] = {
     SourceActivity: "The source's own activity",
