@@ -73,8 +73,8 @@ class Sequences:
         rows = (
             task.earlier.table.select(["source", "target"]).to_pandas().sort_values("source", kind="stable")
         )
-        (self.user, self._users), (self.item, self._items) = (pd.factorize(rows[end]) for end in rows)
-        self.task, self.items = task, len(self._items)
+        (self.user, self._users), (self.item, self.item_ids) = (pd.factorize(rows[end]) for end in rows)
+        self.task, self.items = task, len(self.item_ids)
         self._seen = sparse.csr_array((np.ones(len(rows), bool), (self.user, self.item)))
 
     def score(self, scores_of: Callable[[np.ndarray], np.ndarray]) -> float:
@@ -82,7 +82,7 @@ class Sequences:
         users, lists = self._users.get_indexer(list(self.task.wanted)), []
         for part in slices(len(users), 1000):
             scores = np.where(self._seen[users[part]].toarray(), -np.inf, scores_of(users[part]))
-            lists += self._items.to_numpy()[largest(scores.astype(np.float32), K)].tolist()
+            lists += self.item_ids.to_numpy()[largest(scores.astype(np.float32), K)].tolist()
         return self.task.score_lists(dict(zip(self.task.wanted, lists, strict=True)))
 
 

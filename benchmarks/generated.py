@@ -33,7 +33,8 @@ def generated_dataset(events: int, features: int = 0) -> Dataset:
         text_fields=("name",) if features else (),
     )
     of_events, of_nodes = (rng.standard_normal((rows, features), np.float32) for rows in (events, len(nodes)))
-    columns = EventLog(ends, time, np.zeros(events, np.int16), np.ones(events, bool), of_events)
+    kind, goal, value = np.zeros(events, np.int16), np.ones(events, bool), np.zeros(events, np.float32)
+    columns = EventLog(ends, time, kind, goal, of_events, value)
     listed = np.arange(1, len(nodes) if features else 1)
     catalogue = Catalogue().updated(listed, {"name": pa.chunked_array([nodes.decode(listed)])})
     return Dataset(History(columns, nodes, of_nodes, catalogue), schema, train_stop, validation_stop)

@@ -16,6 +16,15 @@ DAY = 24 * HOUR
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DURATIONS = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY, "w": 7 * DAY}
 DURATION_NAMES = {"day": DAY, "hour": HOUR, "minute": 60 * SECOND, "second": SECOND}
+# Each with the share of it from which people use the word.
+ROUGH_DURATIONS = (
+    ("year", 365.25 * DAY, 0.92),
+    ("month", 30.44 * DAY, 0.92),
+    ("week", 7 * DAY, 0.95),
+    ("day", DAY, 0.92),
+    ("hour", HOUR, 0.85),
+    ("minute", 60 * SECOND, 0.75),
+)
 
 
 @dataclass(frozen=True)
@@ -64,10 +73,20 @@ class Clock:
     def spoken(self, ticks: int) -> str:
         """A duration in words, such as `2 days`."""
         if not self.calendar:
-            return f"{ticks / self.unit:.3g} time unit{'' if ticks == self.unit else 's'}"
+            return f"{float(f'{ticks / self.unit:.3g}'):,.12g} time unit{'' if ticks == self.unit else 's'}"
         name = next((name for name, size in DURATION_NAMES.items() if ticks >= size), "second")
         count = round(ticks / DURATION_NAMES[name], 1)
         return f"{count:g} {name}{'' if count == 1 else 's'}"
+
+    def ago(self, ticks: int) -> str:
+        """As a person would say it, such as `an hour ago` or `3 months ago`."""
+        if not self.calendar:
+            return f"{self.spoken(round(float(f'{ticks / self.unit:.2g}') * self.unit))} ago"
+        for name, size, least in ROUGH_DURATIONS:
+            if ticks >= least * size:
+                count = max(round(ticks / size), 1)
+                return f"{count} {name}s ago" if count > 1 else f"{'an' if name == 'hour' else 'a'} {name} ago"
+        return "just now"
 
     def _calendar_ticks(self, time: Any) -> int:
         try:

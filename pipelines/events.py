@@ -9,7 +9,10 @@ import pyarrow as pa
 from .clock import Clock
 
 GraphKind = Literal["directed", "undirected", "bipartite"]
-NAME, TEXT = "name", "text."  # in a node table: the display name, and how the names of text columns begin
+VALUE = "tidegraph_value"  # logs have columns called "value" of their own
+WRITTEN, MARK = b"written", b"decimal"  # a field's metadata: its name in the file, and the file's decimal mark
+# In a node table: the display name, and how the names of its text columns and of its own columns begin.
+NAME, TEXT, OWN = "name", "text.", "column."
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,12 @@ class Events:
     - `kind` (string), where the log names one;
     - `features` (fixed-size list of float32, in the order of `feature_names`), where the log names any;
     - `goal` (bool), where only some rows are to be predicted;
-    - whatever `where` and `goal` conditions need of the log's own columns.
+    - VALUE (float32), where `value` says what a row is worth;
+    - the log's own columns, which `where`, `goal` and `value` read.
 
     `nodes` is the optional node table: `node`, `side` (`source` or `target` in a bipartite log, otherwise
     `node`), and optionally `name`, `features` and a `text.` column for each field of `node_text`. Without any such
-    column, the display name is the text.
+    column, the display name is the text. Each of the file's own columns follows as text, named `column.` and its name.
     """
 
     table: pa.Table
@@ -32,8 +36,9 @@ class Events:
     clock: Clock
     feature_names: tuple[str, ...] = ()
     nodes: pa.Table | None = None
-    where: str | None = None  # the conditions already applied to `table`
+    where: str | None = None  # this and the next two are already applied to `table`
     goal: str | None = None
+    value: str | None = None
 
     def __len__(self) -> int:
         return self.table.num_rows

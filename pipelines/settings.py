@@ -19,6 +19,8 @@ class Settings(BaseModel):
             return cls.model_validate(dict(values))
         except ValidationError as error:
             problem = error.errors()[0]
+            if isinstance(cause := problem.get("ctx", {}).get("error"), SettingsError) and problem["loc"]:
+                raise cause from None
             reason = problem["msg"].removeprefix("Value error, ")
             subject = (
                 f"The setting {problem['loc'][0]}={problem['input']!r}" if problem["loc"] else "A setting"
@@ -33,4 +35,5 @@ def refuse_unknown(what: str, names: Iterable[str], known: Iterable[str]) -> Non
             hint = "".join(
                 f" Did you mean {match!r}?" for match in get_close_matches(str(name), choices, n=1)
             )
-            raise SettingsError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+            offer = f"Choose from: {', '.join(choices)}." if choices else "There is none."
+            raise SettingsError(f"Unknown {what} {name!r}.{hint} {offer}")

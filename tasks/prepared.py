@@ -32,7 +32,7 @@ class Prepared:
     ) -> "Prepared":
         """The events that the store has, or will have once `staged` is committed."""
         path = scratch / f"events-{uuid4().hex}.parquet"
-        events = store.write_event_file(path, rules.where, rules.goal, staged)
+        events = store.write_event_file(path, rules.where, rules.goal, rules.value, staged)
         check_event_count(len(events), rules)
         return cls(path, horizon, events)
 

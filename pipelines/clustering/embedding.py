@@ -29,7 +29,7 @@ def can_reuse(name: str, settings: ClusterSettings) -> bool:
 def trained(cluster_input: ClusterInput, name: str, settings: ModelSettings, progress: bool) -> Recommender:
     as_prepared = not (settings.validation or settings.where or settings.goal)
     dataset = cluster_input.dataset if as_prepared else prepare_for(cluster_input.read_events(), settings)
-    return fit_prepared(dataset, name, settings, progress=progress)
+    return fit_prepared(dataset, name, settings, progress=progress, forecasts=False)
 
 
 def embeddings_of(cluster_input: ClusterInput, fitted: Recommender) -> np.ndarray:

@@ -70,7 +70,7 @@ class Baseline:
     def score_all(
         self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
     ) -> np.ndarray:
-        lead = self.horizon if ahead else self.schema.gap
+        lead = self.horizon if ahead and self.horizon else self.schema.gap
         question = Question(self.history, self.schema, int(self.history.log.position(time)), time, lead)
         if self.rule is recent_popularity:  # the same for every source
             return np.tile(self.rule(question, 0)[targets].astype(np.float32), (len(sources), 1))

@@ -15,13 +15,16 @@ from ..recommending import Eligibility, Policy, Recommender, Scorer
 from ..recommending.intake import selected
 from ..recommending.lists import retrieves
 from .baselines import baselines
+from .forecasts import forecast_metrics, judge_forecasts
 from .horizon import cut_offs, judge_horizon
 from .next_event import judge_next_event
 from .retrieval import judge_retrieval
-from .scores import MODEL, Judgement
+from .scores import MODEL, Judgement, sample_size
 
 if TYPE_CHECKING:
     from ..training.model import Model
+
+NAMED_LISTS_JUDGED = 1500  # of each
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +34,8 @@ class Evaluation:
     own_measures: dict[str, dict[str, float]]
     retrieval: dict[str, Any] | None  # None when every target is ranked
     signals: dict[str, list[dict[str, Any]]]
+    forecasts: dict[str, Any] | None
+    lists: dict[str, Judgement | None]  # the named ones; None for one that no event was eligible for
     horizon_ticks: int
     clock: Clock
 
@@ -44,7 +49,8 @@ class Evaluation:
         retrieved = {
             f"retrieval_{name}": self.retrieval[name] for name in ("recall", "mrr_kept") if self.retrieval
         }
-        return self._by_scorer[MODEL] | self.own_measures.get(MODEL, {}) | retrieved
+        forecast = forecast_metrics(self.forecasts) if self.forecasts else {}
+        return self._by_scorer[MODEL] | self.own_measures.get(MODEL, {}) | retrieved | forecast
 
     @property
     def baselines(self) -> dict[str, dict[str, float]]:
@@ -59,6 +65,8 @@ class Evaluation:
             "own_measures": self.own_measures,
             "retrieval": self.retrieval,
             "signals": self.signals,
+            "forecasts": self.forecasts,
+            "lists": {name: judged and judged.summary(self.clock) for name, judged in self.lists.items()},
         }
 
     def __repr__(self) -> str:
@@ -69,7 +77,7 @@ def evaluate(model: Recommender, events: Events, sample: int | None = None) -> E
     """Judge a copy of the model, and the baselines, on later events; `sample` is how many of them to rank."""
     if sample is not None and sample < 1:
         raise InputError(f"sample={sample} is not allowed. Judge at least one event.")
-    events = selected(events, model.model.settings.where, model.model.settings.goal)
+    events = selected(events, *model.model.settings.selection)
     judged, observed = model.copy(), model.model.history.log
     first = events.table["time"][0].as_py() if len(events) else np.iinfo(np.int64).max
     if first >= max(model.newest, model.model.schema.trained_until):
@@ -117,12 +125,18 @@ def evaluate_from(
             "allow_seen, allow and block. Relax those settings, or give more events."
         )
     next_event, slots = judged
-    horizon = None
-    if model.horizon:
-        cuts = cut_offs(history.log.time[start:], model.horizon)
-        horizon = judge_horizon(scorers, policy, cuts, model.horizon, sample, np.random.default_rng(0))
+    period = model.horizon or schema.default_horizon
+    cuts = cut_offs(history.log.time[start:], period)
+
+    def judge_lists(under: Policy, most: int | None) -> Judgement | None:
+        return judge_horizon(scorers, under, cuts, period, most, np.random.default_rng(0))
+
+    horizon = judge_lists(policy, sample) if model.horizon else None
+    fewer = min(sample_size(sample, policy), NAMED_LISTS_JUDGED)
+    lists = {name: judge_lists(policy.narrowed(own, schema.clock), fewer) for name, own in rules.lists.items()}
+    forecasts = judge_forecasts(model, policy, cuts) if model.heads.forecaster else None
     retrieval = None
     if retrieves(model, policy, len(history)):
         retrieval = judge_retrieval(model, policy, slots, next_event.scores.values[MODEL]["mrr"])
     measures, signals = model.own_measures(slots), model.signal_shares(start)
-    return Evaluation(next_event, horizon, measures, retrieval, signals, model.horizon, schema.clock)
+    return Evaluation(next_event, horizon, measures, retrieval, signals, forecasts, lists, model.horizon, schema.clock)

@@ -82,6 +82,8 @@ def period_after(policy: Policy, cut: int, horizon: int, most: int, rng: np.rand
     slots = np.arange(2 * start, 2 * stop, 1 if policy.undirected else 2)
     seen = policy.history.pair_first_times(policy.undirected)[slots // 2] < cut
     counted = log.goal[slots // 2] & policy.permits(log.slot_nodes[slots], log.slot_nodes[slots ^ 1], seen)
+    if policy.not_within:
+        counted &= ~policy.too_soon(log.slot_nodes[slots], log.slot_nodes[slots ^ 1], cut)
     sources = sample(np.unique(log.slot_nodes[slots[counted]]), most, rng)
     counted &= np.isin(log.slot_nodes[slots], sources)
     slots, seen = slots[counted], seen[counted]

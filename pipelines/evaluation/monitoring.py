@@ -5,9 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.spatial.distance import jensenshannon
 
+from ..forecasting import Forecast
+from ..forecasting.outcomes import outcomes_between
 from ..graph import History
 from ..graph.vocabulary import SOURCE, TARGET
+from ..metrics import area_under_curve
 from ..recommending import Policy
+from .forecasts import elapsed_share, within
 from .horizon import ALL, K, period_after
 
 MOST_SOURCES = 100_000
@@ -36,6 +40,32 @@ def live_scores(published: pa.Table, as_of: int, horizon: int, policy: Policy) -
         "live_sources": len(listed),
         "live_listed_share": len(listed) / len(lists),
     }
+
+
+def live_forecasts(
+    published: pa.Table, as_of: int, horizon: int, history: History, undirected: bool
+) -> dict[str, float]:
+    """Published forecasts against as much of their horizon as has passed. A ratio is predicted over actual."""
+    if history.log.time[-1] <= as_of or not len(published):
+        return {}
+    sources = history.nodes.encode(published["source"].to_pylist(), SOURCE)
+    forecast = Forecast(*(published[name].fill_null(0).to_numpy().astype(float) for name in Forecast._fields))
+    forecast = within(forecast, elapsed_share(history, as_of + 1, horizon))
+    outcomes = outcomes_between(history, undirected, as_of + 1, as_of + 1 + horizon)
+    acted = outcomes.events[sources] > 0
+    totals = {
+        "active": (forecast.probability, acted),
+        "events": (forecast.events, outcomes.events[sources]),
+        "value": (forecast.value, outcomes.value[sources] * (published["value"].null_count == 0)),
+    }
+    measures = {
+        f"live_{name}_ratio": float(predicted.sum() / actual.sum())
+        for name, (predicted, actual) in totals.items()
+        if actual.sum()
+    }
+    if acted.any() and not acted.all():
+        measures["live_activity_auc"] = area_under_curve(forecast.probability[acted], forecast.probability[~acted])
+    return measures
 
 
 def drift(history: History, as_of: int) -> dict[str, float]:

@@ -18,11 +18,13 @@ class Shortlisted:
     """A model that gives no score to the targets that retrieval misses."""
 
     model: "Model"
+    policy: Policy
 
     def score_all(
         self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
     ) -> np.ndarray:
-        shortlists = self.model.shortlist(sources, time)
+        among = self.policy.open_at(int(self.model.history.log.position(time)))
+        shortlists = self.model.shortlist(sources, time, among, self.policy.seen == "any", 1)
         values = self.model.score(sources, shortlists, np.full(len(sources), time), ahead)
         scores = np.full((len(sources), len(targets)), -np.inf, np.float32)
         for row, shortlist, own in zip(scores, shortlists, values, strict=True):
@@ -32,7 +34,7 @@ class Shortlisted:
 
 def judge_retrieval(model: "Model", policy: Policy, slots: np.ndarray, exact: np.ndarray) -> dict[str, Any]:
     """`exact` holds the reciprocal ranks of the same queries among all targets."""
-    scorers: dict[str, Any] = {"shortlisted": Shortlisted(model)}
+    scorers: dict[str, Any] = {"shortlisted": Shortlisted(model, policy)}
     ranks = rank_true_targets(scorers, policy, slots)["shortlisted"]
     return {
         "candidates": model.settings.candidates,

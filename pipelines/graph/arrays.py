@@ -32,6 +32,13 @@ def places(ordered: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     return found[inside][ordered[found[inside]] == nodes[inside]]
 
 
+def rows_contain(sets: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """Whether each node is in its own row of `sets`."""
+    offsets = np.arange(len(sets))[:, None] << 32
+    keys = (np.sort(sets, 1) + offsets).ravel()
+    return keys[np.searchsorted(keys, nodes + offsets).clip(max=len(keys) - 1)] == nodes + offsets
+
+
 def distinct(values: np.ndarray) -> np.ndarray:
     """Ascending. `np.unique` would use a hash set, which takes many times the time and memory on millions."""
     ordered = np.sort(values, None)

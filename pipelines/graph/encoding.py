@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..events import VALUE
 from .catalogue import text_of
 from .history import History
 from .log import EventLog
@@ -25,7 +26,8 @@ def encode_events(table: pa.Table, ends: np.ndarray, schema: Schema) -> EventLog
     if "goal" in table.column_names:
         goal = table["goal"].to_numpy()
     features = feature_matrix(table)[:, : schema.event_scaler.width]
-    return EventLog(ends, table["time"].to_numpy(), kind, goal, schema.event_scaler(features))
+    value = table[VALUE].to_numpy() if VALUE in table.column_names else np.zeros(len(table), np.float32)
+    return EventLog(ends, table["time"].to_numpy(), kind, goal, schema.event_scaler(features), value)
 
 
 def number_nodes(table: pa.Table, nodes: Vocabulary) -> np.ndarray:
@@ -56,6 +58,7 @@ def add_node_table(history: History, table: pa.Table | None, schema: Schema) -> 
     if table is None or table is history.last_node_table:
         return False
     history.last_node_table, before = table, len(history.nodes)
+    history.directory = history.directory.updated(table)
     has_features = bool(schema.node_scaler.width) and "features" in table.column_names
     text = {name: column for name, column in text_of(table).items() if name in (schema.text_fields or ())}
     # A source's row is of use only for what it holds, and a target's also makes it a candidate.

@@ -1,5 +1,7 @@
 """Everything a model has observed: events, ids and the node table."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,14 @@ from safetensors.numpy import load_file, save_file
 
 from .arrays import grow
 from .catalogue import Catalogue
+from .directory import Directory
 from .log import EventLog
 from .neighbours import NeighbourIndex
 from .schema import Schema
-from .vocabulary import TARGET, Vocabulary
+from .vocabulary import TARGET, UNKNOWN, Vocabulary
 
 NEVER = np.iinfo(np.int64).max
+DIRECTORY = "directory.parquet"
 
 
 class History:
@@ -27,6 +31,8 @@ class History:
     ) -> None:
         self.nodes = nodes
         self.catalogue = catalogue or Catalogue()
+        self.directory = Directory()
+        self._supposed = 0
         self.last_node_table: pa.Table | None = None  # each slice of a log brings the same one again
         self.node_features = node_features  # scaled; zero, the mean, for a node that has none
         log = EventLog(**{name: np.require(column, None, ["C", "W"]) for name, column in vars(log).items()})
@@ -45,7 +51,7 @@ class History:
     def with_log(self, log: EventLog) -> "History":
         """A separate history of other events among the same nodes."""
         history = History(log, deepcopy(self.nodes), self.node_features.copy(), self.catalogue)
-        history.last_node_table = self.last_node_table
+        history.last_node_table, history.directory = self.last_node_table, self.directory
         return history
 
     def append(self, events: EventLog) -> None:
@@ -58,6 +64,25 @@ class History:
         self._pair_first_times.clear()
         self._take_in(start)
 
+    @property
+    def settled(self) -> int:
+        """How many of the events have happened. Any others are only supposed."""
+        return len(self) - self._supposed
+
+    @contextmanager
+    def supposing(self, events: EventLog) -> Iterator[None]:
+        """As `append`, but afterwards no trace of the events is left."""
+        start, first_times = len(self), self._pair_first_times
+        self._pair_first_times, self._supposed = {}, len(events)
+        try:
+            self.append(events)
+            yield
+        finally:
+            self.latest(np.array([UNKNOWN]), start, 0)  # takes the index back while it can still read them
+            nodes = events.slot_nodes
+            self._first_slot[nodes[self._first_slot[nodes] >= 2 * start]] = NEVER
+            self.log, self._pair_first_times, self._supposed = self._buffer[:start], first_times, 0
+
     def add_new_nodes(self) -> None:
         """Make room for the nodes that have joined the vocabulary."""
         self.node_features = grow(self.node_features, len(self.nodes))
@@ -68,9 +93,9 @@ class History:
         self.add_new_nodes()
         np.minimum.at(self._first_slot, self.log[start:].slot_nodes, np.arange(2 * start, 2 * len(self)))
 
-    def known(self, position: int, below: int | None = None) -> np.ndarray:
-        """The nodes with an event before the position, optionally only those numbered `below`."""
-        return np.flatnonzero(self._first_slot[:below] < 2 * position).astype(np.int32)
+    def known(self, position: int) -> np.ndarray:
+        """The nodes with an event before the position."""
+        return np.flatnonzero(self._first_slot < 2 * position).astype(np.int32)
 
     def is_known(self, nodes: Any, positions: Any) -> Any:
         return self._first_slot[nodes] < 2 * positions
@@ -82,8 +107,8 @@ class History:
         nodes = self.known(position)
         return nodes[self.nodes.sides[nodes] != TARGET]
 
-    def known_targets(self, position: int, below: int | None = None) -> np.ndarray:
-        nodes = self.known(position, below)
+    def known_targets(self, position: int) -> np.ndarray:
+        nodes = self.known(position)
         return nodes[self.nodes.sides[nodes] == self.nodes.side(TARGET)]
 
     def catalogue_targets(self) -> np.ndarray:
@@ -102,6 +127,10 @@ class History:
         positions = np.full(len(nodes), positions, np.int64)
         return self._index.latest(self.log.slot_nodes, nodes.astype(np.int32), positions, count)
 
+    def slot_lists(self, nodes: np.ndarray, positions: Any) -> tuple[np.ndarray, np.ndarray]:
+        """For a kernel that walks back in time: each node's newest slot, and by slot the same node's one before."""
+        return self.latest(nodes, positions, 1)[:, 0].copy(), self._index.earlier
+
     def degree(self, node: int, position: int) -> int:
         self.latest(np.array([node]), position, 0)
         return self._index.degree(node)
@@ -117,7 +146,10 @@ class History:
 
     def save(self, folder: Path) -> None:
         arrays = vars(self.log) | {"node_features": self.node_features[: len(self.nodes)]}
+        if not self.log.value.any():
+            del arrays["value"]
         save_file(arrays, folder / "history.safetensors")
+        pq.write_table(self.directory.of_nodes(self.nodes).table, folder / DIRECTORY)
         pq.write_table(self.nodes.to_table(), folder / "nodes.parquet")
         pq.write_table(self.catalogue.table, folder / "catalogue.parquet")
 
@@ -127,7 +159,11 @@ class History:
         node_features = arrays.pop("node_features")
         nodes = Vocabulary.from_table(read_nodes(folder), schema.bipartite)
         listed = pq.ParquetFile(folder / "catalogue.parquet").read() if schema.has_catalogue else None
-        return cls(EventLog(**arrays), nodes, node_features, Catalogue(listed))
+        arrays.setdefault("value", np.zeros(len(arrays["time"]), np.float32))
+        history = cls(EventLog(**arrays), nodes, node_features, Catalogue(listed))
+        if (folder / DIRECTORY).exists():  # from format 4
+            history.directory = Directory(pq.ParquetFile(folder / DIRECTORY).read())
+        return history
 
 
 def read_nodes(folder: Path) -> pa.Table:

@@ -20,6 +20,7 @@ class EventLog:
     kind: np.ndarray  # int16: 1 + the index in `Schema.kinds`, or 0 for any other
     goal: np.ndarray  # bool: predicted, or mere context
     features: np.ndarray  # float32 [events, features], already scaled
+    value: np.ndarray  # float32: what the event is worth, or 0
 
     @property
     def source(self) -> np.ndarray:

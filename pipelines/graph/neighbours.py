@@ -16,13 +16,13 @@ class NeighbourIndex:
     """
 
     def __init__(self) -> None:
-        self._earlier = np.empty(0, np.int64)  # by slot: the same node's slot before it
+        self.earlier = np.empty(0, np.int64)  # by slot: the same node's slot before it
         self._newest = np.empty(0, np.int64)  # by node
         self._degree = np.empty(0, np.int64)  # by node
         self._cursor = 0
 
     def reserve(self, slots: int, nodes: int) -> None:
-        self._earlier = grow(self._earlier, slots)
+        self.earlier = grow(self.earlier, slots)
         self._newest = grow(self._newest, nodes, NO_SLOT)
         self._degree = grow(self._degree, nodes)
 
@@ -31,7 +31,7 @@ class NeighbourIndex:
     ) -> np.ndarray:
         slots = np.full((len(nodes), count), NO_SLOT)
         self._cursor = _latest(
-            slot_nodes, self._earlier, self._newest, self._degree, self._cursor, nodes, positions, slots
+            slot_nodes, self.earlier, self._newest, self._degree, self._cursor, nodes, positions, slots
         )
         return slots
 

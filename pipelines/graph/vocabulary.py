@@ -1,6 +1,7 @@
 """The map between users' ids, which are text, and node numbers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
@@ -48,6 +49,12 @@ class Vocabulary:
     def side(self, role: int) -> int:
         return role if self.bipartite else SOURCE
 
+    def are_targets(self) -> np.ndarray:
+        """By node, whether it is on the targets' side."""
+        on_side = self.sides == self.side(TARGET)
+        on_side[UNKNOWN] = False
+        return on_side
+
     def encode(self, ids: Iterable[str], role: int) -> np.ndarray:
         """For ids as they are stored. Those that a user gives go through `find`."""
         numbers = self._numbers[self.side(role)]
@@ -68,6 +75,17 @@ class Vocabulary:
             self._ids, self._sides = grow(self._ids, self._size), grow(self._sides, self._size)
             self._ids[node], self._sides[node] = name, self.side(role)
         return node
+
+    @contextmanager
+    def visitor(self) -> Iterator[int]:
+        """Lends the next number to a source without an id."""
+        node = self._size
+        self._ids, self._sides = grow(self._ids, node + 1), grow(self._sides, node + 1)
+        self._ids[node], self._sides[node], self._size = None, SOURCE, node + 1
+        try:
+            yield node
+        finally:
+            self._size = node
 
     def erase(self, node: int) -> None:
         del self._numbers[int(self._sides[node])][self._ids[node]]

@@ -6,16 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..events import Events
+from ..events import MARK, VALUE, WRITTEN, Events
 from .cells import feature_matrix
 from .ids import tidy_ids
 from .mapping import Mapping
 from .names import ROLES, loose
 from .parts import Part, PartStore
 
-# A field's metadata: what the log calls the column, and the log's decimal mark.
-WRITTEN, MARK = b"written", b"decimal"
-RESERVED = (*ROLES, "kind", "features", "goal")
+RESERVED = (*ROLES, "kind", "features", "goal", VALUE)
 ROWS_AT_ONCE = 250_000
 
 

@@ -1,11 +1,11 @@
-"""The optional node table: display names, text and features."""
+"""The optional node table: display names, text, features and its own columns."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..events import NAME, TEXT
+from ..events import MARK, NAME, OWN, TEXT, WRITTEN
 from .cells import all_finite, among, as_text, feature_matrix, flags
 from .columns import first_rows, group
 from .formats import Batch, read_source
@@ -67,7 +67,17 @@ def _nodes(batch: Batch, mapping: Mapping) -> pa.Table:
         nodes |= _text(batch, mapping.settings.node_text, name)
     if mapping.settings.node_features:
         nodes["features"] = _features(batch, mapping.settings.node_features, listed)
-    return pa.table(nodes).filter(listed)
+    table = pa.table(nodes)
+    for column in _own_columns(columns, mapping.settings.node_features or ()):
+        field = pa.field(OWN + column.lower(), pa.string(), metadata={WRITTEN: column, MARK: batch.mark})
+        table = table.append_column(field, as_text(batch.table[column]))
+    return table.filter(listed)
+
+
+def _own_columns(columns: list[str], features: tuple[str, ...]) -> list[str]:
+    """All but the parts of a vector, which nobody filters by."""
+    vectors = {column for name in features for column in group(name, columns)}
+    return [column for column in columns if column not in vectors and column.lower() not in ("node", "side")]
 
 
 def _sides(batch: Batch, mapping: Mapping, roles: list[str], listed: np.ndarray) -> pa.Array:

@@ -21,7 +21,12 @@ logger = logging.getLogger("tidegraph")
 
 
 def read_events(
-    log: Any, *, where: str | None = None, goal: str | None = None, **log_settings: Any
+    log: Any,
+    *,
+    where: str | None = None,
+    goal: str | None = None,
+    value: str | None = None,
+    **log_settings: Any,
 ) -> Events:
     """`log` is a path, glob, folder, URL, data frame, Arrow table or DuckDB query, or a list of those.
 
@@ -36,7 +41,7 @@ def read_events(
         logger.log(
             logging.INFO if reason in SET_ASIDE else logging.WARNING, "Left out %d × %s.", count, reason
         )
-    return select(events, where, goal)
+    return select(events, where, goal, value)
 
 
 @contextmanager

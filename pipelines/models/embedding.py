@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Self
 
@@ -98,6 +99,14 @@ class EmbeddingModel(Model):
     def attach(self, history: History) -> None:
         self._encoded = None
         super().attach(history)
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        with super().restoring():
+            try:
+                yield
+            finally:
+                self._encoded = None
 
     def train(self, mode: bool = True) -> Self:
         self._encoded = None

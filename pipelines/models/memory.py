@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from ..training.transfer import upload
 from .embedding import EmbeddingModel
 
 ROWS_PER_EVENT = 30  # of the state's size, that a training step holds for each of its events
+SavedRows = tuple[int, np.ndarray, dict[str, Tensor]]  # a position, some nodes, and their state there
 
 
 class MemoryModel(EmbeddingModel):
@@ -54,7 +56,7 @@ class MemoryModel(EmbeddingModel):
 
     def reset(self) -> None:
         self._bookmark: tuple[int, dict[str, Tensor]] | None = None
-        self._undo: tuple[int, np.ndarray, dict[str, Tensor]] | None = None
+        self._undo: SavedRows | None = None
         self.state, self.position = self.blank_state(len(self.history.nodes)), 0
 
     @torch.no_grad()
@@ -76,8 +78,12 @@ class MemoryModel(EmbeddingModel):
         self._bookmark = self.position, {name: rows.clone() for name, rows in self.state.items()}
 
     def state_position(self, times: np.ndarray) -> np.ndarray:
+        """Supposed events do not wait for their batch to fill."""
         log = self.history.log
-        return log.batch_start(log.position(times), self.settings.batch_size)
+        positions = log.position(times)
+        return np.where(
+            positions > self.history.settled, positions, log.batch_start(positions, self.settings.batch_size)
+        )
 
     def seek(self, position: int) -> None:
         log = self.history.log
@@ -88,13 +94,21 @@ class MemoryModel(EmbeddingModel):
         if position == self.position:
             return
         for start, stop in log.batches(self.settings.batch_size, self.position, position):
-            self._undo = None
-            if stop == len(log):
-                nodes = np.unique(log.ends[start:stop]).astype(np.int64)
-                saved = {name: rows[upload(nodes, rows.device)] for name, rows in self.state.items()}
-                self._undo = start, nodes, saved
+            self._undo = self._rows_before(start) if stop == self.history.settled else None
             self.update(start, stop)
             self.position = stop
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        with torch.no_grad():
+            self.seek(int(self.history.log.batch_start(self.history.settled, self.settings.batch_size)))
+        undo, before = self._undo, self._rows_before(self.position)
+        with super().restoring():
+            try:
+                yield
+            finally:
+                self._put_back(before)
+                self._undo = undo
 
     @torch.no_grad()
     def export_state(self) -> dict[str, Tensor]:
@@ -106,6 +120,16 @@ class MemoryModel(EmbeddingModel):
         self.position = int(state["position"])
         self.state = {name: state[name].to(rows.device) for name, rows in self.state.items()}
 
+    def _rows_before(self, position: int) -> SavedRows:
+        """The state, which is at this position, of the nodes that have events after it."""
+        nodes = np.unique(self.history.log.ends[position:]).astype(np.int64)
+        return position, nodes, {name: rows[upload(nodes, rows.device)] for name, rows in self.state.items()}
+
+    def _put_back(self, saved: SavedRows) -> None:
+        self.position, nodes, tables = saved
+        for name, rows in tables.items():
+            self.state[name][upload(nodes, rows.device)] = rows
+
     def _ends_inside_timestamp(self) -> bool:
         time = self.history.log.time
         return 0 < self.position < len(time) and time[self.position - 1] == time[self.position]
@@ -114,9 +138,7 @@ class MemoryModel(EmbeddingModel):
         """To the latest state at hand that is not past the position."""
         undo, self._undo = self._undo, None
         if undo and undo[0] <= position:
-            self.position, nodes, saved = undo
-            for name, rows in saved.items():
-                self.state[name][upload(nodes, rows.device)] = rows
+            self._put_back(undo)
         elif self._bookmark and self._bookmark[0] <= position:
             self.position, saved = self._bookmark
             self.state = self.blank_state(len(next(iter(saved.values()))))

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -54,6 +55,15 @@ class RecurrentModel(MemoryModel):
     def reset(self) -> None:
         super().reset()
         self._pending: tuple[int, Tensor] | None = None
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        with super().restoring():
+            pending = self._pending
+            try:
+                yield
+            finally:
+                self._pending = pending
 
     def erase(self, node: int) -> None:
         self.static.erase(node)

@@ -6,6 +6,7 @@ from duckdb import DuckDBPyConnection
 
 from ..clock import require_span
 from ..errors import InputError
+from ..events import VALUE
 from ..graph import UNKNOWN, Dataset, History, Scaler, Schema, Vocabulary
 from ..graph.catalogue import text_fields
 from ..graph.encoding import add_node_table, encode_events, feature_matrix, listed_nodes
@@ -57,7 +58,7 @@ def fit_schema(
 
 
 def encode(log: EventSource, ends: np.ndarray, nodes: Vocabulary, schema: Schema) -> History:
-    table = read_columns(log, "time", "kind", "features", "goal")
+    table = read_columns(log, "time", "kind", "features", "goal", VALUE)
     blank = np.zeros((len(nodes), schema.node_scaler.width), np.float32)
     history = History(encode_events(table, ends, schema), nodes, blank)
     add_node_table(history, heading(log).nodes, schema)

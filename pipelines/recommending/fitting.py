@@ -23,18 +23,20 @@ def fit(
     """Train on all of `events`, for as many epochs as did best with their last `validation` share held out."""
     from ..prepare import prepare, split, split_by_shares
 
-    events = selected(events, None, None)
-    chosen = model_settings(model, {"where": events.where, "goal": events.goal, **settings})
+    events = selected(events)
+    applied = {"where": events.where, "goal": events.goal, "value": events.value}
+    chosen = model_settings(model, applied | settings)
     choose_device(chosen.device)
     show = sys.stderr.isatty() if progress is None else progress
-    events = selected(events, chosen.where, chosen.goal)
+    events = selected(events, *chosen.selection)
     check_event_count(len(events), chosen)
     dataset = prepare(events)
     stops = split_by_shares(dataset.history.log, chosen.validation)
     check_memory(dataset, (model_class(model), chosen))
     if not chosen.validation or chosen.epochs == 1:
         return fit_prepared(dataset, model, chosen, progress=show)
-    validated = fit_prepared(split(dataset, events, stops), model, chosen.abridged(), progress=show).training
+    trial = split(dataset, events, stops), model, chosen.abridged()
+    validated = fit_prepared(*trial, progress=show, forecasts=False).training
     return fit_prepared(dataset, model, chosen, validated=validated, progress=show)
 
 
@@ -42,7 +44,7 @@ def prepare_for(events: Events, settings: ModelSettings, test: float = 0.0) -> D
     """With the last `validation` and `test` shares kept out of training, as published protocols have it."""
     from ..prepare import prepare, split, split_by_shares
 
-    events = selected(events, settings.where, settings.goal)
+    events = selected(events, *settings.selection)
     dataset = prepare(events)
     stops = split_by_shares(dataset.history.log, settings.validation, test)
     return with_extras(split(dataset, events, stops), settings)

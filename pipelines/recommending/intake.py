@@ -14,21 +14,23 @@ from ..training.model import Model
 PLAUSIBLE_SPANS = 20
 
 
-def selected(events: Events, where: str | None, goal: str | None) -> Events:
+def selected(
+    events: Events, where: str | None = None, goal: str | None = None, value: str | None = None
+) -> Events:
     if not isinstance(events, Events):
         raise InputError(
             f"Expected events, not a {type(events).__name__}. Read them with tidegraph.read_events."
         )
-    if where in (None, events.where) and goal in (None, events.goal):
+    if where in (None, events.where) and goal in (None, events.goal) and value in (None, events.value):
         return events
     from ..ingest import select
 
-    return select(events, where, goal)
+    return select(events, where, goal, value)
 
 
 def take_in(model: Model, events: Events) -> None:
     """Events older than the newest observed one land in order, and the state is rebuilt."""
-    events = selected(events, model.settings.where, model.settings.goal)
+    events = selected(events, *model.settings.selection)
     if not len(events) and events.nodes is None:
         return
     history = model.history

@@ -1,12 +1,13 @@
 """The best k eligible targets for each source."""
 
+from collections.abc import Iterator
 from typing import Protocol, TypeGuard
 
 import numpy as np
 
 from ..graph import UNKNOWN
-from ..graph.arrays import slices
-from .eligibility import Policy
+from ..graph.arrays import distinct, slices
+from .policy import Policy
 
 SCORES_AT_ONCE = 4_000_000
 SHORTLISTS_AT_ONCE = 8192
@@ -29,40 +30,66 @@ class Scorer(Protocol):
 
 
 class Retriever(Scorer, Protocol):
-    def shortlist(self, sources: np.ndarray, time: int) -> np.ndarray: ...
+    def shortlist(
+        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int
+    ) -> np.ndarray: ...
 
 
 def retrieves(scorer: Scorer, policy: Policy, position: int) -> TypeGuard[Retriever]:
     """Whether the targets are too many to rank whole. It does not depend on how many sources ask."""
-    most = MOST_RANKED_WHOLE
-    if policy.rules.allow is None:  # few of the candidates may be on an allow list
-        most = min(most, max(MOST_PAIRS // len(policy.history.nodes), most // 4))
-    return hasattr(scorer, "shortlist") and policy.count_targets(position, most + 1) > most
+    most = np.clip(MOST_PAIRS // len(policy.listed), MOST_RANKED_WHOLE // 4, MOST_RANKED_WHOLE)
+    return hasattr(scorer, "shortlist") and np.count_nonzero(policy.open_at(position)) > most
 
 
 def top_k(scorer: Scorer, policy: Policy, sources: np.ndarray, time: int, k: int, ahead: bool) -> Lists:
     """Targets and scores [sources, at most k], best first. A short list is padded with UNKNOWN."""
     position = int(policy.history.log.position(time))
-    k = policy.count_targets(position, k)
+    k = min(k, int(np.count_nonzero(policy.open_at(position))))
     targets, scores = np.zeros((len(sources), k), np.int32), np.zeros((len(sources), k), np.float32)
+
+    def choose(rows: np.ndarray | slice, candidates: np.ndarray, values: np.ndarray | None = None) -> None:
+        if values is None:
+            values = scorer.score(sources[rows], candidates, np.full(len(candidates), time), ahead)
+        values[policy.closed(sources[rows], candidates, time)] = -np.inf
+        targets[rows], scores[rows] = _best(candidates, values, k)
+
     if not k:
+        return targets, scores
+    if policy.seen == "only":
+        for rows, partners in _own_partners(policy, sources, position):
+            choose(rows, partners)
         return targets, scores
     if retrieves(scorer, policy, position):
         for part in slices(len(sources), SHORTLISTS_AT_ONCE):
-            shortlists = scorer.shortlist(sources[part], time)
-            values = scorer.score(sources[part], shortlists, np.full(len(shortlists), time), ahead)
-            values[policy.closed(sources[part], shortlists, position)] = -np.inf
-            targets[part], scores[part] = _best(shortlists, values, k)
+            choose(part, scorer.shortlist(sources[part], time, policy.open_at(position), policy.seen == "any", k))
     # Whole ranking also serves any source whose candidates were too few for a full list.
     if len(short := np.flatnonzero(targets[:, -1] == UNKNOWN)):
         eligible = policy.targets(position)
         for part in slices(len(short), max(SCORES_AT_ONCE // len(eligible), 1)):
-            rows = short[part]
-            values = scorer.score_all(sources[rows], eligible, time, ahead)
-            candidates = np.broadcast_to(eligible, values.shape)
-            values[policy.closed(sources[rows], candidates, position)] = -np.inf
-            targets[rows], scores[rows] = _best(candidates, values, k)
+            values = scorer.score_all(sources[short[part]], eligible, time, ahead)
+            choose(short[part], np.broadcast_to(eligible, values.shape), values)
     return targets, scores
+
+
+def best_of_rows(rows: np.ndarray, values: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places of each row's `k` largest values, row by row and best first, and their ranks from 0."""
+    order = np.lexsort([-values, rows])
+    ranks = np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
+    return order[ranks < k], ranks[ranks < k]
+
+
+def _own_partners(policy: Policy, sources: np.ndarray, position: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Sources with about as many open partners, and those partners: ascending, padding first."""
+    partners = [distinct(policy.partners(source, position)) for source in sources]
+    partners = [own[policy.listed[own]] for own in partners]
+    doublings = np.array([len(own).bit_length() for own in partners], int)
+    for size in distinct(doublings[doublings > 0]).tolist():
+        rows = np.flatnonzero(doublings == size)
+        for part in slices(len(rows), max(SCORES_AT_ONCE >> size, 1)):
+            padded = np.zeros((len(rows[part]), max(len(partners[row]) for row in rows[part])), np.int32)
+            for own, row in zip(padded, rows[part], strict=True):
+                own[-len(partners[row]) :] = partners[row]
+            yield rows[part], padded
 
 
 def _best(candidates: np.ndarray, values: np.ndarray, k: int) -> Lists:
@@ -72,8 +99,7 @@ def _best(candidates: np.ndarray, values: np.ndarray, k: int) -> Lists:
     lowest = np.partition(values, last)[:, last, None]
     tied = (values == lowest) & (lowest > -np.inf)
     rows, columns = np.nonzero((values > lowest) | (tied & (tied.cumsum(1, np.int32) <= k)))
-    columns = columns[np.lexsort([-values[rows, columns], rows])]
-    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    rows, columns, ranks = rows[ranks < k], columns[ranks < k], ranks[ranks < k]
+    chosen, ranks = best_of_rows(rows, values[rows, columns], k)
+    rows, columns = rows[chosen], columns[chosen]
     targets[rows, ranks], scores[rows, ranks] = candidates[rows, columns], values[rows, columns]
     return targets, scores

@@ -49,8 +49,6 @@ def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -
         query = sources[part], some, np.full(len(some), time)
         features = model.signals.features(*query)
         likeness = features[..., alike].sum(2) / max(len(alike), 1)
-        # Models of formats 1 and 2 never learned from the window, and keep the reasons that they gave.
-        features[..., COLUMN["window_after_fast"]] *= model.schema.has_catalogue
         facts = np.dstack([features[..., named], likeness, model.affinities(*query)])
         return [_reason(ago, Facts._make(row)) for row in facts[some != 0].tolist()]
 
@@ -65,12 +63,14 @@ def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -
 def _reason(ago: Callable[[float], str], facts: Facts) -> str:
     if facts.reverse_closeness > facts.pair_closeness:
         return f"heard from them {ago(facts.reverse_closeness)}"
+    if facts.pair_events == 1:
+        return f"once before, {ago(facts.pair_closeness)}"
     if facts.pair_events:
-        return f"{_counted(facts.pair_events, 'time')} before, last {ago(facts.pair_closeness)}"
+        return f"{_times(facts.pair_events)} before, last {ago(facts.pair_closeness)}"
     if not facts.target_in_partners and not facts.target_out_partners:
         return "new, and like one of their latest picks" if facts.likeness > ALIKE else "new in the catalogue"
     if facts.follows_last > 1:
-        return f"followed their latest pick {_counted(facts.follows_last, 'time')}"
+        return f"followed their latest pick {_times(facts.follows_last)}"
     if facts.two_steps_count:
         return f"{_counted(facts.two_steps_count, 'partner')} in common"
     if facts.likeness > ALIKE:
@@ -87,13 +87,17 @@ def _reason(ago: Callable[[float], str], facts: Facts) -> str:
 
 def _timing(schema: Schema) -> Callable[[float], str]:
     """Puts a closeness feature into words. It holds the time to seven digits."""
-    (long_ago, instant, _), spoken, blink = scales(schema), schema.clock.spoken, schema.step // 1000 + 1
+    (long_ago, instant, _), blink = scales(schema), schema.step // 1000 + 1
 
     def ago(closeness: float) -> str:
         ticks = round(long_ago / closeness - instant)
-        return f"{spoken(ticks)} ago" if ticks > blink else "just now"
+        return schema.clock.ago(ticks) if ticks > blink else "just now"
 
     return ago
+
+
+def _times(count: float) -> str:
+    return "twice" if count == 2 else _counted(count, "time")
 
 
 @lru_cache(4096)

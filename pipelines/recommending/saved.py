@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -22,7 +23,7 @@ from ..training.settings import ModelSettings, files_of
 from .eligibility import Eligibility
 from .recommender import Recommender
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST, WEIGHTS, STATE = "model.json", "weights.safetensors", "state.safetensors"
 
 
@@ -32,11 +33,7 @@ def save(recommender: Recommender, folder: Path) -> None:
     manifest = {
         "format": FORMAT,
         "model": recommender.name,
-        # `eligibility` has the lists' ids. The settings only say which files those came from.
-        "settings": model.settings.model_dump(
-            mode="json",
-            exclude={name for name in ("allow", "block") if not files_of(getattr(model.settings, name))},
-        ),
+        "settings": _without_ids(model.settings),
         "schema": model.schema.model_dump(mode="json"),
         "features": model.feature_names,
         "eligibility": recommender.eligibility.model_dump(mode="json"),
@@ -57,6 +54,29 @@ def save(recommender: Recommender, folder: Path) -> None:
                 )
             shutil.move(folder, Path(scratch, "old"))
         fresh.rename(folder)
+
+
+def _without_ids(settings: ModelSettings) -> dict[str, Any]:
+    """`eligibility` has the ids. The settings only say which files those came from."""
+    exclude: dict[str, Any] = {name: True for name in ("allow", "block") if not files_of(getattr(settings, name))}
+    exclude["lists"] = {
+        name: {key for key, ids in own.id_lists().items() if not files_of(ids)}
+        for name, own in settings.lists.items()
+    }
+    return settings.model_dump(mode="json", exclude=exclude)
+
+
+def packed(recommender: Recommender) -> dict[str, bytes]:
+    with TemporaryDirectory(prefix="tidegraph-") as scratch:
+        save(recommender, folder := Path(scratch, "model"))
+        return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def unpacked(files: dict[str, bytes], device: str) -> Recommender:
+    with TemporaryDirectory(prefix="tidegraph-") as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        return load(folder, device)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from ..clock import DAY, HOUR, SECOND, Clock
-from ..events import Events
-from ..ingest.assembly import MARK, WRITTEN
+from ..events import MARK, VALUE, WRITTEN, Events
 from ..ingest.cells import BLANKS, Mark, among, as_text, numbers
 from ..ingest.event_file import EventSource, heading, open_log, pieces_of, read_columns
 
@@ -26,7 +25,7 @@ CALENDAR_WIDTHS = (
     *(days * DAY for days in (1, 7, 28, 364)),
 )
 ROUND_WIDTHS = tuple(digit * 10**power for power in range(19) for digit in (1, 2, 5))
-NO_VALUES = {"source", "target", "time", "features", "goal"}
+NO_VALUES = {"source", "target", "time", "features", "goal", VALUE}
 
 
 def profile_log(log: EventSource, stops: tuple[int, int] | None = None) -> dict[str, Any]:

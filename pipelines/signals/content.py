@@ -39,6 +39,7 @@ class Content:
         self.catalogue, self._targets = history.catalogue, history.catalogue_targets()
         self._history = history
         self._searches: tuple[int, tuple[Nearest, Nearest]] | None = None
+        self._below: tuple[int, Nearest] | None = None
         words = self.catalogue.words(schema.text_fields or ())
         fields = [
             _tf_idf(words[:, first : first + WORDS_IN_FIELD], schema.trained_nodes)
@@ -68,7 +69,9 @@ class Content:
 
     def lookalikes(self, nodes: np.ndarray, below: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """[Q, count] targets most like each of `nodes`, among those numbered `below`, and their mean cosines."""
-        found = self._search(self._targets[self._targets < below]).to(self._sketches_of(nodes), count)
+        if self._below is None or self._below[0] != below:
+            self._below = below, self._search(self._targets[self._targets < below])
+        found = self._below[1].to(self._sketches_of(nodes), count)
         own = np.where(nodes < self.vectors.nodes, nodes, UNKNOWN).repeat(count)
         cosines = [(field[own] * field[found.ravel()]).sum(1) for field in self._fields]
         return found, np.mean(cosines, 0).reshape(found.shape)

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..graph import History, Schema
-from .tallies import Stream, Tallies, advance, own_node_columns, scales
+import numpy as np
+
+from ..graph import UNKNOWN, History, Schema
+from .pair_table import find_all, truncate
+from .tallies import NODE_TABLES, Stream, Tallies, advance, own_node_columns, scales
 
 EVENTS_AT_ONCE = (
     2**24
@@ -39,11 +42,32 @@ class Cursor:
         yield
         self.position = stop
 
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Afterwards the tallies are as they were before the history's supposed events."""
+        settled = self.history.settled
+        self._seek(settled)
+        ends, pairs = self.history.log.ends[settled:], self.tallies.pairs.rows
+        rows = np.zeros(2 * len(ends), np.int64)
+        find_all(self.tallies.pairs, np.concatenate([ends, ends[:, ::-1]]), rows)
+        self._reserve(len(ends))
+        touched = dict.fromkeys(NODE_TABLES, np.append(UNKNOWN, ends)) | {"by_pair": rows}
+        saved = {name: getattr(self.tallies, name)[places] for name, places in touched.items()}
+        try:
+            yield
+        finally:
+            if settled < self.position < LOST:
+                for name, places in touched.items():
+                    getattr(self.tallies, name)[places] = saved[name]
+                self.tallies.by_pair[pairs : self.tallies.pairs.rows] = 0
+                truncate(self.tallies.pairs, pairs)
+                self.position = settled
+
     def stream(self) -> Stream:
         log, schema = self.history.log, self.schema
         arrays = log.ends, log.time, log.kind, log.goal, log.features, self.history.node_features
         form = schema.undirected, schema.bipartite, schema.clock.calendar, len(schema.kinds)
-        return Stream(*arrays, *form, own_node_columns(schema), *scales(schema))
+        return Stream(*arrays, self.history.settled, *form, own_node_columns(schema), *scales(schema))
 
     def _seek(self, position: int) -> None:
         if position < self.position:

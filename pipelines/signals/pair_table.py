@@ -80,6 +80,20 @@ def _add_to_bucket(table: PairTable, row: int) -> None:
 
 
 @kernel
+def find_all(table: PairTable, pairs: np.ndarray, rows: np.ndarray) -> None:
+    for index in range(len(pairs)):
+        rows[index] = find(table, pairs[index, 0], pairs[index, 1])
+
+
+@kernel
+def truncate(table: PairTable, rows: int) -> None:
+    """Drop the pairs from that row on. The newest is always the first in its bucket."""
+    for row in range(table.chain[0], rows - 1, -1):
+        table.buckets[_bucket(table.keys[row], len(table.buckets))] = table.chain[row]
+    table.chain[0] = rows - 1
+
+
+@kernel
 def _rehash(table: PairTable) -> None:
     for row in range(1, table.chain[0] + 1):
         _add_to_bucket(table, row)

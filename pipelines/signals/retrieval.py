@@ -32,7 +32,7 @@ def popular_targets(log: EventLog, undirected: bool) -> np.ndarray:
     weights = log.goal / (POPULAR_REFRESH + np.arange(len(log), 0, -1.0))
     picked, weights = (log.slot_nodes, weights.repeat(2)) if undirected else (log.target, weights)
     nodes, rows = np.unique(picked, return_inverse=True)
-    return nodes[np.argsort(-np.bincount(rows, weights, len(nodes)), kind="stable")[:POPULAR]]
+    return nodes[np.argsort(-np.bincount(rows, weights, len(nodes)), kind="stable")]
 
 
 @kernel
@@ -40,7 +40,7 @@ def find_candidates(
     tallies: Tallies,
     stream: Stream,
     neighbourhood: Neighbourhood,
-    sides: np.ndarray,
+    among: np.ndarray,
     popular: np.ndarray,
     nearest: np.ndarray,
     nearest_weights: np.ndarray,
@@ -53,6 +53,7 @@ def find_candidates(
     """Fill `found` [Q, MOST_FOUND] with priority << 32 | target, and give the length of the longest row.
 
     Each channel adds about weight / rank. `seen_weight` scales the priority of the source's earlier targets.
+    `among` says by node which may be found.
     """
     position, longest = positions[0], 0
     for query in range(len(sources)):
@@ -84,7 +85,7 @@ def find_candidates(
         count = 0
         for row in range(1, neighbourhood.marked[0] + 1):
             node, marks = neighbourhood.marked[row], neighbourhood.marks[row]
-            if node and sides[node] == stream.bipartite and count < MOST_FOUND:
+            if node < len(among) and among[node] and count < MOST_FOUND:
                 own = 3 * (marks[PARTNER_RANK] + marks[PICK_RANK]) + (0.1 if node == source else 0.0)
                 priority = marks[PRIORITY] + own + 0.3 * marks[RANKED_PATHS] + 0.3 * marks[FOLLOWS]
                 priority *= seen_weight if marks[PICK_RANK] else 1.0

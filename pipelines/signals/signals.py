@@ -16,7 +16,7 @@ from .factors import OVERALL, Factors, fit_factors, fold_in, last_fit
 from .features import columns, fill_rows
 from .features.likeness import FAST, LANES, LIKENESS_COLUMNS, MOST_PICKS, fill_likeness
 from .neighbourhood import OWN_EVENTS, Neighbourhood
-from .retrieval import MOST_FOUND, NEAREST, POPULAR_REFRESH, find_candidates, popular_targets
+from .retrieval import MOST_FOUND, NEAREST, POPULAR, POPULAR_REFRESH, find_candidates, popular_targets
 from .tallies import Stream, Tallies
 
 QUERIES_AT_ONCE = 1024
@@ -63,17 +63,26 @@ class Signals:
         return rows
 
     def candidates(
-        self, sources: np.ndarray, times: np.ndarray, count: int, favourites: np.ndarray, repeats: bool = True
+        self,
+        sources: np.ndarray,
+        times: np.ndarray,
+        count: int,
+        favourites: np.ndarray,
+        repeats: bool = True,
+        among: np.ndarray | None = None,
     ) -> np.ndarray:
         """[Q, count] likely targets, the likeliest first, padded with UNKNOWN.
 
         A model's own `favourites` [Q, any] join them. Without `repeats`, the source's earlier targets come last.
+        `among` says by node which may be chosen; as many as it allows are then found.
         """
+        allowed = self.history.nodes.are_targets() if among is None else among
         chosen, sources = np.zeros((len(sources), count), np.int32), _plain(sources, np.int32)
         positions = self.history.log.position(times)
         blocks = positions // POPULAR_REFRESH + last_fit(positions)
         for part, state, own in self._walk(sources, positions, blocks):
-            found, position = np.zeros((len(own), MOST_FOUND), np.int64), positions[part.start]
+            found = np.zeros((len(own), MOST_FOUND), np.int64)
+            position = min(positions[part.start], self.history.settled)
             factors = self.factors(position)
             profiles = fold_in(factors.vectors, self.history.log.slot_nodes, own).sum(1)
             searches = [(BY_MODEL, favourites[part]), (BY_FACTORS, factors.best_known.to(profiles, NEAREST))]
@@ -86,10 +95,9 @@ class Signals:
             weights = np.concatenate(
                 [weight / (10.0 + np.arange(nodes.shape[1])) for weight, nodes in searches]
             )
-            channels = self._popular_at(position), nearest, weights, 1.0 if repeats else 1e-3
-            longest = find_candidates(
-                *state, self.history.nodes.sides, *channels, positions[part], sources[part], own, found
-            )
+            popular = self.popular(position, max(POPULAR, count), among)
+            channels = popular, nearest, weights, 1.0 if repeats else 1e-3
+            longest = find_candidates(*state, allowed, *channels, positions[part], sources[part], own, found)
             best = np.sort(found[:, : max(longest, count)])[:, : -count - 1 : -1]
             chosen[part, : best.shape[1]] = best & 0xFFFFFFFF
         return chosen
@@ -140,17 +148,25 @@ class Signals:
 
     def factors(self, position: int) -> Factors:
         """The last two fits are kept, since evaluation goes over the same events several times."""
-        if (fitted := last_fit(position)) not in self._factors:
+        if (fitted := last_fit(min(position, self.history.settled))) not in self._factors:
             latest = dict(list(self._factors.items())[-1:])
             self._factors = latest | {
                 fitted: Factors(fit_factors(self.history.log[:fitted], self.schema.bipartite))
             }
         return self._factors[fitted]
 
-    def _popular_at(self, position: int) -> np.ndarray:
+    def popular(self, position: int, count: int, among: np.ndarray | None) -> np.ndarray:
+        """The most picked of late, best first. Where too few of those are `among` the allowed, the newest follow."""
         if (counted := position // POPULAR_REFRESH * POPULAR_REFRESH) != self._popular[0]:
             self._popular = counted, popular_targets(self.history.log[:counted], self.schema.undirected)
-        return self._popular[1]
+        popular = self._popular[1]
+        if among is None:
+            return popular[:count]
+        popular = popular[among[popular]][:count]
+        if len(popular) == count:
+            return popular
+        newest = np.flatnonzero(among)[: -count - 1 : -1].astype(popular.dtype)
+        return np.append(popular, newest[~np.isin(newest, popular)])[:count]
 
     def _walk(
         self, sources: np.ndarray, positions: np.ndarray, blocks: np.ndarray

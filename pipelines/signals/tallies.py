@@ -74,6 +74,7 @@ class Stream(NamedTuple):
     goal: np.ndarray
     features: np.ndarray
     node_features: np.ndarray
+    settled: int  # later events are only supposed, and say nothing of what goes with what
     undirected: bool
     bipartite: bool
     calendar: bool
@@ -200,12 +201,12 @@ def _record(tallies: Tallies, stream: Stream, event: int, source: int, target: i
     new_pair, new_occasion = pair.events == 0, pair.events == 0 or pair.time != time
 
     previous = last_target(tallies, stream, source)
-    if previous and previous != target:
-        tallies.followed[find_or_add(tallies.transitions, previous, target)] += 1
-        _move_to_front(tallies.followers[previous], target)
-
-    picked, picks = tallies.roles[target, IN].events + 1, (event + 1) * (1 + stream.undirected)
-    record_window(tallies.window, tallies.partners[source], target, picked, picks)
+    if event < stream.settled:
+        if previous and previous != target:
+            tallies.followed[find_or_add(tallies.transitions, previous, target)] += 1
+            _move_to_front(tallies.followers[previous], target)
+        picked, picks = tallies.roles[target, IN].events + 1, (event + 1) * (1 + stream.undirected)
+        record_window(tallies.window, tallies.partners[source], target, picked, picks)
 
     if new_occasion:
         _learn_habits(tallies, stream, source, target, previous, time, new_pair)

@@ -16,11 +16,13 @@ from ..errors import SettingsError
 from ..graph import Dataset
 from .checkpoint import Checkpoint, Weights
 from .device import choose_device
+from .heads import fit_heads
 from .model import Model, Objective
 from .settings import ModelSettings
 from .workers import ALONE, Workers
 
 LARGE_BLOCK = 16 * 2**20
+HEADS_EPOCH = 2**31  # for their seed
 WARM_UP = 0.05  # the share of all steps over which an annealed learning rate rises
 
 
@@ -52,10 +54,12 @@ def train(
     checkpoint: Path | None = None,
     progress: bool = False,
     workers: Workers = ALONE,
+    forecasts: bool = True,
 ) -> tuple[Model, Training]:
     """The model is never shown the test events. `start_from` gives it weights to begin with, where they fit.
 
     After a `validated` training, this one lasts as many epochs as did best there, and follows its choices.
+    Without `forecasts` the model gets no heads. Among several workers, only the first one's model is whole.
     """
     device, history = choose_device(settings.device), dataset.history
     if dataset.validation_stop < len(history):
@@ -74,6 +78,11 @@ def train(
     if start_from:
         model.start_from(start_from)
     epochs = run_epochs(objective, workers, checkpoint if workers.is_first else None, progress)
+    if workers.is_first:
+        with _seeded(settings.seed, HEADS_EPOCH, device) as rng:
+            if forecasts:
+                fit_heads(model, objective.honest_start, dataset.train_stop, rng)
+            objective.finish()
     model.settings = settings
     if validated:
         return model, replace(

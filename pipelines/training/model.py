@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,10 +13,11 @@ from torch import Tensor, nn
 
 from ..cores import on_all_cores
 from ..errors import SettingsError
-from ..graph import UNKNOWN, History, NegativeSampler, Schema
+from ..forecasting import Heads
+from ..graph import UNKNOWN, EventLog, History, NegativeSampler, Schema
 from ..graph.arrays import slices
 from ..metrics import average_precision
-from .settings import ModelSettings
+from .settings import MOST_CANDIDATES, ModelSettings
 from .transfer import Mirror, upload
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ class Model(nn.Module, ABC):
         self.settings = settings
         self.schema = schema
         self.horizon = settings.horizon_ticks(schema)
+        self.heads = Heads(schema, self.horizon)
         self._on_device = nn.Buffer(torch.empty(0), persistent=False)
 
     @abstractmethod
@@ -72,13 +75,15 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray: ...
 
-    def shortlist(self, sources: np.ndarray, time: int) -> np.ndarray:
-        """[Q, candidates] from history, paths, popularity and nearest embeddings: ascending, padding first."""
-        times = np.full(len(sources), time)
+    def shortlist(
+        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int
+    ) -> np.ndarray:
+        """[Q, any] candidates for lists of `k`, as in `Signals.candidates`: ascending, padding first."""
+        times, count = np.full(len(sources), time), max(self.settings.candidates, min(2 * k, MOST_CANDIDATES))
         favourites = self.favourites(sources, times)
 
         def shortlist(part: slice) -> np.ndarray:
-            rules = self.settings.candidates, favourites[part], self.settings.allow_seen
+            rules = count, favourites[part], repeats, among
             return np.sort(self.signals.candidates(sources[part], times[part], *rules))
 
         return np.concatenate(on_all_cores(shortlist, slices(len(sources), SHORTLISTS_AT_ONCE)))
@@ -163,6 +168,21 @@ class Model(nn.Module, ABC):
     def reset(self) -> None:
         """Drop the state, because the weights or the past have changed."""
 
+    @contextmanager
+    def supposing(self, events: EventLog) -> Iterator[None]:
+        """Answers count these later events too, as if they had happened. Afterwards they have left no trace."""
+        with self.history.supposing(events), self.signals.cursor.restoring(), self.restoring():
+            yield
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Afterwards the model's own state is as it was before the history's supposed events."""
+        try:
+            yield
+        finally:
+            self._event_features.rewind(self.history.settled)
+            self._node_features.rewind(len(self.history.nodes) - 1)  # the last may be a visitor
+
     def footprint(self, events: int, nodes: int) -> Counter[str]:
         """About how many bytes training takes, by the change that would save them. The weights may be on `meta`."""
         return Counter(
@@ -241,6 +261,14 @@ class Objective(ABC):
     @abstractmethod
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         """One epoch from a blank state. The optimiser takes a step after each loss."""
+
+    @property
+    def honest_start(self) -> int | None:
+        """From where the trained model scores its training events no better than new ones, if it does anywhere."""
+        return None
+
+    def finish(self) -> None:
+        """Whatever training must wait until the heads are fitted."""
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.model.parameters(), self.model.settings.learning_rate, fused=True)

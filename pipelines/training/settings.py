@@ -1,19 +1,22 @@
 """The settings that every model has. A model's own class adds to them and may change their defaults."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import ByteSize, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
+from ..errors import SettingsError
 from ..graph import Schema
 from ..settings import Settings
 
 LEAST_MEMORY = 10**9
+MOST_CANDIDATES, MOST_LISTS, LONGEST_CONDITION = 2000, 50, 4000
 # Every other setting is part of the recipe.
-TASK = frozenset({"where", "goal", "horizon"})
-FILTERS = frozenset({"allow_self", "allow_seen", "allow", "block"})
+TASK = frozenset({"where", "goal", "value", "horizon"})
+FILTERS = frozenset({"allow_self", "allow_seen", "allow", "block", "lists"})
 MACHINE = frozenset({"device", "max_memory"})
 RULES = TASK | FILTERS
 
@@ -33,6 +36,23 @@ def files_of(listed: IdList | None) -> list[Path]:
     return [entry.file for entry in listed or () if isinstance(entry, IdFile)]
 
 
+class Filter(Settings):
+    """Narrows what may be on a list. `seen` alone may also widen it: it overrides `allow_seen`."""
+
+    seen: Literal["any", "only", "never"] | None = None
+    not_within: str | float | None = None
+    among: IdList | None = None
+    exclude: IdList | None = None
+    targets: str | None = Field(None, max_length=LONGEST_CONDITION)  # SQL on the node table
+
+    def id_lists(self) -> dict[str, IdList]:
+        return {name: ids for name in ("among", "exclude") if (ids := getattr(self, name)) is not None}
+
+
+class NamedList(Filter):
+    k: int | None = Field(None, ge=1, le=1000)
+
+
 class ModelSettings(Settings):
     # `module:function` in `pipelines.prepare`, whose arrays go to `Model.take_prepared` before training.
     preparation: ClassVar[str | None] = None
@@ -48,14 +68,27 @@ class ModelSettings(Settings):
     max_memory: ByteSize | None = Field(None, exclude=True)  # it is about the machine, so it is never saved
 
     horizon: str | float | None = None
-    candidates: int = Field(400, ge=1, le=2000)
+    candidates: int = Field(400, ge=1, le=MOST_CANDIDATES)
     where: str | None = None
     goal: str | None = None
+    value: str | None = None
 
     allow_self: bool = False
     allow_seen: bool = True
     allow: IdList | None = None
     block: IdList | None = None
+    lists: dict[str, NamedList] = Field(default_factory=dict)
+
+    @field_validator("lists", mode="before")
+    @classmethod
+    def _named_filters(cls, lists: Any) -> Any:
+        if not isinstance(lists, Mapping) or not all(
+            isinstance(own, Mapping | NamedList | None) for own in lists.values()
+        ):
+            raise SettingsError("Write each list as a table of filters: [lists.new] and then seen = 'never'.")
+        if len(lists) > MOST_LISTS:
+            raise SettingsError(f"There are {len(lists)} named lists, and the limit is {MOST_LISTS}.")
+        return {name: _named_list(name, own) for name, own in sorted(lists.items()) if own is not None}
 
     @field_validator("max_memory", mode="wrap")
     @classmethod
@@ -64,6 +97,11 @@ class ModelSettings(Settings):
             if (size := parse(value)) is None or size >= LEAST_MEMORY:
                 return size
         raise ValueError("give at least 1GB, with its unit, such as 6GB")
+
+    @property
+    def selection(self) -> tuple[str | None, str | None, str | None]:
+        """The SQL that is applied to every log that the model reads."""
+        return self.where, self.goal, self.value
 
     @property
     def data_parallel(self) -> bool:
@@ -80,3 +118,12 @@ class ModelSettings(Settings):
     def recipe(self) -> dict[str, Any]:
         """The training settings that differ from the model's defaults."""
         return self.model_dump(mode="json", exclude=set(RULES | MACHINE), exclude_defaults=True)
+
+
+def _named_list(name: str, filters: Mapping[str, Any] | NamedList) -> NamedList:
+    if not re.fullmatch(r"\w[\w-]{0,63}", str(name)):
+        raise SettingsError(f"{name!r} cannot name a list. Use up to 64 letters, digits, _ and -.")
+    try:
+        return NamedList.parse({key.replace("-", "_"): value for key, value in dict(filters).items()})
+    except SettingsError as error:
+        raise SettingsError(f"In the list {name!r}: {error}") from None

@@ -26,6 +26,10 @@ class Mirror:
             return torch.from_numpy(table[rows])
         return self._follow(table, device)[upload(rows, device)]
 
+    def rewind(self, rows: int) -> None:
+        """The table has lost its rows from this one on."""
+        self._sent = min(self._sent, rows)
+
     def _follow(self, table: np.ndarray, device: torch.device) -> Tensor:
         if len(self._table) < len(table):
             capacity = max(len(table), len(self._table) * 5 // 4)

@@ -195,12 +195,17 @@ class EventStore:
         return assemble(*self._to_assemble())
 
     def write_event_file(
-        self, path: Path, where: str | None = None, goal: str | None = None, staged: Path | None = None
+        self,
+        path: Path,
+        where: str | None = None,
+        goal: str | None = None,
+        value: str | None = None,
+        staged: Path | None = None,
     ) -> EventFile:
         """What `read` gives, or would give once `staged` is committed, selected and streamed into one file."""
         pieces = assemble_in_pieces(*self._to_assemble(staged))
         with disk_errors(path.parent):
-            return EventFile.write((select(piece, where, goal) for piece in pieces), path)
+            return EventFile.write((select(piece, where, goal, value) for piece in pieces), path)
 
     def node_table(self) -> pa.Table | None:
         """`read().nodes`, without reading the events."""

@@ -1,6 +1,8 @@
 """DySAT's embeddings: attention within each snapshot, then over each node's snapshots."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
 
 import numpy as np
 import torch
@@ -53,6 +55,16 @@ class DySAT(EmbeddingModel):
         self._embeddings, self._serials = torch.empty(0), np.zeros(0, np.int64)
         self._first_serial = self._next_serial = 0
 
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        periods, snapshots = copy(self._period_index), dict(self._snapshots)
+        with super().restoring():
+            try:
+                yield
+            finally:
+                settled = {pair: each for pair, each in self._snapshots.items() if pair[1] <= self.history.settled}
+                self._period_index, self._snapshots, self._position = periods, snapshots | settled, -1
+
     def erase(self, node: int) -> None:
         self.static.erase(node)
 
@@ -85,7 +97,7 @@ class DySAT(EmbeddingModel):
             log.batch_start(positions, self.settings.batch_size << doublings.astype(int)), starts
         )
         over = self.periods.number(log, times) > self.periods.number(log, log.time[starts])
-        return np.where(over, positions, batched)
+        return np.where(over | (positions > self.history.settled), positions, batched)
 
     def seek(self, position: int) -> None:
         if position != self._position:

@@ -51,6 +51,6 @@ def _trained(ranker: "Ranker", settings: ModelSettings, train_stop: int, stop: i
     log = ranker.history.log
     reach = [int(log.ends[:train_stop].max()) + 1, int(log.time[stop - 1])]
     dataset = Dataset(ranker.history, ranker.encoder_schema(reach), train_stop, stop)
-    encoder, _ = train(ranker.settings.encoder_type, settings, dataset, **options)
+    encoder, _ = train(ranker.settings.encoder_type, settings, dataset, forecasts=False, **options)
     encoder.attach(ranker.history)
     return encoder

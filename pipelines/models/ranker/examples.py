@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...graph import UNKNOWN, NegativeSampler
+from ...graph.arrays import distinct, rows_contain
 from .queries import Queries
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ HARD_SHARE = 0.6
 ODDS_WEIGHT = 0.25
 RARELY = 0.01
 QUERIES_AT_ONCE = 1024
+# Where the latest events repeat no pair, a source's past targets are easy negatives. Only some parts draw them.
+LATEST_EVENTS, SEEN_EVERY = 500_000, 6
 ABSENT = -1e4  # the log weight of padding
 
 
@@ -87,14 +90,15 @@ def make_examples(
     ]
     targets = np.zeros((len(queries), most_true + model.settings.negatives), np.int32)
     weights, query_weights = np.zeros(targets.shape, np.float32), queries.weight.copy()
-    for part, encoder in parts:
+    repeats = _has_repeats(model, int(queries.stop[-1]))
+    for number, (part, encoder) in enumerate(parts):
         sources, times = queries.source[part], queries.time[part]
         true = queries[part].true_targets(model.history, wanted)
         query_weights[part] *= (
             np.count_nonzero(np.diff(np.sort(true), prepend=UNKNOWN), 1).clip(min=1) ** breadth_power
         )
         favourites = encoder.favourites(sources, times) if encoder else true[:, :0]
-        pool = model.signals.candidates(sources, times, POOL, favourites, model.settings.allow_seen)
+        pool = model.signals.candidates(sources, times, POOL, favourites, repeats or number % SEEN_EVERY == 0)
         targets[part], weights[part] = draw(pool, true, most_true, uniform, model.settings.negatives, rng)
     # Most logs have one true target at a time, so the columns for more are dropped.
     unused = np.flatnonzero((targets[:, 1:most_true] != UNKNOWN).mean(0) < RARELY) + 1
@@ -105,6 +109,11 @@ def make_examples(
     present = targets[:, : most_true - len(unused)] != UNKNOWN
     shares = present * (query_weights / query_weights.mean() / np.maximum(present.sum(1), 1))[:, None]
     return Examples(inputs, model.tensor(weights).log().clamp(min=ABSENT), model.tensor(shares).float())
+
+
+def _has_repeats(model: "Ranker", stop: int) -> bool:
+    pairs = model.history.log[:stop][-LATEST_EVENTS:].pair_keys(model.schema.undirected)
+    return len(distinct(pairs)) < (1 - RARELY) * len(pairs)
 
 
 def draw(
@@ -120,7 +129,7 @@ def draw(
     Negatives come from the pool with a chance that falls by rank, and then from all the other targets alike.
     """
     chances = _chances(HARD_SHARE * count)
-    hard = (rng.random(pool.shape) < chances) & (pool != UNKNOWN) & ~_contains(true, pool)
+    hard = (rng.random(pool.shape) < chances) & (pool != UNKNOWN) & ~rows_contain(true, pool)
     order = np.argsort(~hard, 1, kind="stable")[:, np.minimum(np.arange(count), POOL - 1)]
     is_hard = np.arange(count) < np.minimum(hard.sum(1, keepdims=True), count - 1)
     easy, easy_weight = (
@@ -128,7 +137,7 @@ def draw(
         len(uniform.nodes) / (~is_hard).sum(1, keepdims=True),
     )
     negatives = np.where(is_hard, np.take_along_axis(pool, order, 1), easy)
-    weights = np.where(is_hard, 1 / chances[order], easy_weight * ~_contains(np.hstack([pool, true]), easy))
+    weights = np.where(is_hard, 1 / chances[order], easy_weight * ~rows_contain(np.hstack([pool, true]), easy))
     chosen = _some_of(true, most_true, rng)
     in_pool = chosen[:, :, None] == pool[:, None, :]
     own_weights = np.where(in_pool.any(2), 1 / chances[in_pool.argmax(2)], easy_weight)
@@ -146,10 +155,3 @@ def _chances(expected: float) -> np.ndarray:
     """min(1, c / rank), with c such that about `expected` of the pool are drawn."""
     options = np.minimum(np.geomspace(0.1, POOL, 200)[:, None] / np.arange(1, POOL + 1), 1)
     return options[np.abs(options.sum(1) - expected).argmin()]
-
-
-def _contains(sets: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """Whether each node is in its own row of `sets`."""
-    offsets = np.arange(len(sets))[:, None] << 32
-    keys = (np.sort(sets, 1) + offsets).ravel()
-    return keys[np.searchsorted(keys, nodes + offsets).clip(max=len(keys) - 1)] == nodes + offsets

@@ -1,7 +1,8 @@
 """Scores a pair from its features, with one network for the next event and one for the horizon."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import product
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from ...training.model import Model, Objective
 from ...training.workers import ALONE, Workers
 from ..attention import AttentionEncoder
 from .columns import ENCODER_COLUMNS, EncoderScore, input_columns, rearranged, unnamed_columns
-from .encoders import earlier_encoder, final_encoder
+from .encoders import earlier_encoder
 from .importance import signal_shares
 from .network import Network
 from .objective import QUERY_SHARE, RankingObjective, examples_by_task
@@ -51,25 +52,18 @@ class Ranker(Model):
     def shared_objective(self, train_stop: int, rng: np.random.Generator, workers: Workers) -> Objective:
         settings = self.settings
         if settings.encoder != NONE:
-            self._share_encoder(workers, lambda: self._earlier_encoder(train_stop))
+            self._share_encoder(workers, train_stop)
         training = examples_by_task(self, 0, train_stop, settings.queries, rng, workers)
-        if isinstance(earlier := self.encoder, AttentionEncoder):
-            self._share_encoder(workers, lambda: final_encoder(self, earlier, train_stop))
         validation = examples_by_task(self, train_stop, len(self.history), VALIDATION_QUERIES, rng, workers)
-        self.signals.cursor.drop_bookmark()
         objective = RankingObjective(self, train_stop, training, validation, rng, workers)
         if settings.encoder is None:
             objective.choices = {"encoder": ATTENTION if self.encoder else NONE}
         return objective
 
-    def _earlier_encoder(self, train_stop: int) -> Model | None:
-        wanted = self.settings.encoder or passes_trial(self, train_stop)
-        return earlier_encoder(self, train_stop) if wanted else None
-
-    def _share_encoder(self, workers: Workers, make: Callable[[], Model | None]) -> None:
+    def _share_encoder(self, workers: Workers, train_stop: int) -> None:
         """The first worker trains it for all."""
-        if workers.is_first and (encoder := make()):
-            self.use_encoder(encoder)
+        if workers.is_first and (self.settings.encoder or passes_trial(self, train_stop)):
+            self.use_encoder(earlier_encoder(self, train_stop))
         if workers.size > 1:
             weights = workers.broadcast(self.state_dict())
             self.encoder = None
@@ -137,7 +131,8 @@ class Ranker(Model):
     def score(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
     ) -> np.ndarray:
-        network = self.networks["horizon" if ahead and self.horizon else "next_event"]
+        ahead = ahead and self.horizon > 0
+        network = self.networks["horizon" if ahead else "next_event"]
         scores = np.empty(targets.shape, np.float32)
         width = targets.shape[1]
         parts = list(
@@ -151,7 +146,7 @@ class Ranker(Model):
             scores[part] = network(inputs).cpu().numpy()
 
         on_all_cores(fill, parts, not self.encoder_has_state and bool((times == times[:1]).all()))
-        return scores
+        return self.heads.adjusted(self.history, sources, times, scores, ahead)
 
     def favourites(self, sources: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self.encoder.favourites(sources, times) if self.encoder else super().favourites(sources, times)
@@ -187,6 +182,11 @@ class Ranker(Model):
         if self.encoder:
             self.encoder.attach(history)
         super().attach(history)
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        with super().restoring(), self.encoder.restoring() if self.encoder else nullcontext():
+            yield
 
     def bookmark(self, position: int) -> None:
         super().bookmark(position)

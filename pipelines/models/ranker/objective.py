@@ -14,6 +14,8 @@ from ...graph import NegativeSampler
 from ...graph.arrays import sample
 from ...training.model import Objective
 from ...training.workers import ALONE, Workers
+from ..attention import AttentionEncoder
+from .encoders import final_encoder
 from .examples import Examples, make_examples
 from .queries import horizon_queries, next_event_queries
 
@@ -34,11 +36,12 @@ OPTIMISER = {"next_event": {"weight_decay": 0.05}, "horizon": {"weight_decay": 0
 
 
 def wanted_slots(model: "Ranker") -> np.ndarray:
-    """By slot: whether its node is the source of an event whose target the model could recommend."""
-    log, settings = model.history.log, model.settings
-    wanted = log.goal & ((log.source != log.target) | settings.allow_self)
-    if not settings.allow_seen:
-        wanted &= model.history.pair_first_times(model.schema.undirected) == log.time
+    """By slot: whether its node is the source of an event whose target the model could recommend.
+
+    Repeats count whatever `allow_seen` says, since any request may ask for them.
+    """
+    log = model.history.log
+    wanted = log.goal & ((log.source != log.target) | model.settings.allow_self)
     return np.column_stack([wanted, wanted & model.schema.undirected]).ravel()
 
 
@@ -89,7 +92,7 @@ class RankingObjective(Objective):
         self.workers, self.training, self.validation = workers, training, validation
         if not self.training:
             raise InputError(
-                "No training event could be recommended: all are self-loops or repeats. "
+                "No training event could be recommended: all are self-loops. "
                 "Check the source and target columns, or set allow_self=true."
             )
         for task, examples in self.training.items():
@@ -98,6 +101,18 @@ class RankingObjective(Objective):
         queries = {task: workers.total(len(examples)) for task, examples in self.training.items()}
         self.steps = max(ceil(max(queries.values()) / model.settings.batch_size), FEWEST_STEPS)
         self.batch_sizes = {task: ceil(count / self.steps) for task, count in queries.items()}
+
+    @property
+    def honest_start(self) -> int:
+        encoder = self.model.encoder
+        return int(self.model.history.log.position(encoder.schema.trained_until + 1)) if encoder else 0
+
+    def finish(self) -> None:
+        model = self.model
+        model.signals.cursor.drop_bookmark()
+        if isinstance(model.encoder, AttentionEncoder):
+            self.training = self.validation = {}
+            model.use_encoder(final_encoder(model, model.encoder, self.train_stop))
 
     def optimiser(self) -> torch.optim.Optimizer:
         groups = [

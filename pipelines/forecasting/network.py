@@ -1,0 +1,58 @@
+"""The small network that each head has, and how it is fitted."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+FEWEST_STEPS = 25
+LEARNING_RATE = 0.02
+
+
+class Network(nn.Module):
+    """tanh keeps it level beyond the inputs that it has seen, such as silences longer than the log was then."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.mean, self.scale = nn.Buffer(torch.zeros(inputs)), nn.Buffer(torch.ones(inputs))
+        self.first, self.output = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
+    def standardise(self, inputs: Tensor) -> None:
+        """An input that never varied is ignored, whatever it does later."""
+        deviation = inputs.std(0, correction=0)
+        self.mean, self.scale = inputs.mean(0), (deviation > 1e-4) / (deviation + 0.1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.output(self.first((inputs - self.mean) * self.scale).tanh())
+
+
+def minimise(
+    network: Network,
+    loss_of: Callable[[Tensor], Tensor],
+    rows: int,
+    batch: int,
+    most_steps: int,
+    decay: float,
+    rng: np.random.Generator,
+) -> None:
+    """`loss_of` takes the numbers of a batch's rows. Few rows get few steps."""
+    steps = int(np.clip(12 * rows // batch, FEWEST_STEPS, most_steps))
+    groups = [
+        {"params": [network.first.weight, network.output.weight], "weight_decay": decay},
+        {"params": [network.first.bias, network.output.bias], "weight_decay": 0.0},
+    ]
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    batches = torch.from_numpy(rng.integers(rows, size=(steps, min(batch, 2 * rows)))).to(network.mean.device)
+    for step, chosen in enumerate(batches):
+        for group in optimiser.param_groups:
+            group["lr"] = LEARNING_RATE * (1 - step / steps)
+        loss_of(chosen).backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        optimiser.zero_grad()
