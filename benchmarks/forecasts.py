@@ -37,7 +37,13 @@ def activity_row(name: str, horizon: str, forecasts: dict[str, Any]) -> list[str
 
     groups = [forecasts["totals"][group]["amounts"] for group in ("all", "recent", "lapsing", "dormant")]
     aucs = (f"{forecasts['auc'][scorer]:.3f}" for scorer in ("model", "faded_count"))
-    return [name, horizon, *aucs, *(" / ".join(map(ratio, own.values())) for own in groups), ratio(forecasts["lists"])]
+    return [
+        name,
+        horizon,
+        *aucs,
+        *(" / ".join(map(ratio, own.values())) for own in groups),
+        ratio(forecasts["lists"]),
+    ]
 
 
 def audience_rows(task: Task, model: tidegraph.Recommender) -> list[list[Any]]:
@@ -46,7 +52,10 @@ def audience_rows(task: Task, model: tidegraph.Recommender) -> list[list[Any]]:
         for part in (task.earlier, task.later)
     )
     bestsellers = earlier["target"].value_counts().index[:BESTSELLERS]
-    buyers, bought = later[["source", "target"]].drop_duplicates(), earlier[earlier["target"].isin(bestsellers)]
+    buyers, bought = (
+        later[["source", "target"]].drop_duplicates(),
+        earlier[earlier["target"].isin(bestsellers)],
+    )
     days = (model.newest - bought["time"]) / task.earlier.clock.duration("1d")
 
     def caught(weights: pd.Series) -> int:
@@ -79,7 +88,17 @@ def run(data: Path, held_back: int = 0) -> None:
         rows.append(activity_row(name, horizon, judged(model, events[len(task.earlier) :])))
         audiences = audiences or audience_rows(task, model)
     print("Ratios are predicted over actual totals: active sources / events / value.\n")
-    header = ["Log", "Horizon", "AUC", "Best faded count", "All", "Recent", "Lapsing", "Dormant", "Hits on lists"]
+    header = [
+        "Log",
+        "Horizon",
+        "AUC",
+        "Best faded count",
+        "All",
+        "Recent",
+        "Lapsing",
+        "Dormant",
+        "Hits on lists",
+    ]
     print_table(header, rows)
     print_table([f"Top {AUDIENCE} for {BESTSELLERS} bestsellers", "Buyers caught"], audiences)
     print_table(["Next quarter's spend", "Spearman", "RMSE"], spend_rows(data, held_back))

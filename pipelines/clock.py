@@ -85,7 +85,9 @@ class Clock:
         for name, size, least in ROUGH_DURATIONS:
             if ticks >= least * size:
                 count = max(round(ticks / size), 1)
-                return f"{count} {name}s ago" if count > 1 else f"{'an' if name == 'hour' else 'a'} {name} ago"
+                return (
+                    f"{count} {name}s ago" if count > 1 else f"{'an' if name == 'hour' else 'a'} {name} ago"
+                )
         return "just now"
 
     def _calendar_ticks(self, time: Any) -> int:

@@ -10,7 +10,10 @@ from .clock import Clock
 
 GraphKind = Literal["directed", "undirected", "bipartite"]
 VALUE = "tidegraph_value"  # logs have columns called "value" of their own
-WRITTEN, MARK = b"written", b"decimal"  # a field's metadata: its name in the file, and the file's decimal mark
+WRITTEN, MARK = (
+    b"written",
+    b"decimal",
+)  # a field's metadata: its name in the file, and the file's decimal mark
 # In a node table: the display name, and how the names of its text columns and of its own columns begin.
 NAME, TEXT, OWN = "name", "text.", "column."
 

@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
 from ..pipelines.clock import Clock
-from .tables import COLUMNS, table_path
+from .tables import table_path
 
+_TABLES = ("recommendations", "clusters", "embeddings", "metrics", "runs")
 _SAVED_FILES = (
     "model.json",
     "nodes.parquet",
@@ -42,7 +43,7 @@ def unreadable_files(release: Path) -> list[Path]:
     content = release / "model" / "data" / "content"
     expected = [
         release / "model" / "MLmodel",
-        *(table_path(release, name) for name in COLUMNS),
+        *(table_path(release, name) for name in _TABLES),
         *(content / "recommender" / name for name in _SAVED_FILES),
         *content.glob("clustering/*"),
     ]

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from importlib.metadata import requires, version
 from pathlib import Path
@@ -14,24 +14,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..pipelines.clustering import Clustering
-from ..pipelines.errors import InputError, TidegraphError
+from ..pipelines.errors import TidegraphError
 from ..pipelines.graph.history import read_nodes
 from ..pipelines.graph.vocabulary import SOURCE, TARGET
-from ..pipelines.ids import as_ids
 from ..pipelines.recommending import Recommender, load
-from ..pipelines.settings import refuse_unknown
 from ..pipelines.training import choose_device
 from ..pipelines.training.settings import ModelSettings
+from .answering import Steps, answer_in_steps
+from .requests import ID_COLUMNS, ID_LISTS, NO_IDS, Parameters, Question, questions
 
 if TYPE_CHECKING:
     import pandas as pd
+    from mlflow.models import ModelSignature
 
 CONTENT, RECOMMENDER, CLUSTERING, SCORES = "content", "recommender", "clustering", "scores"
-TASKS = ("recommend", "score", "embed", "cluster")
-INPUTS = ("source", "target", "node")
-# Empty text stands for the default, since MLflow's parameters cannot be null.
-PARAMETERS = {"task": "", "k": 10, "time": "", "horizon": "", "reasons": False, "side": ""}
-PARAMETER_TYPES = {str: "string", int: "long", bool: "boolean"}
+PARAMETER_TYPES = {"k": "long", "reasons": "boolean"}  # the others are text, or lists of it
+# Versions up to 0.2.0 have a signature with these parameters, and MLflow fills in their k.
+FIRST_PARAMETERS, FIRST_K = {"task", "k", "time", "horizon", "reasons", "side"}, 10
 MODEL_CONFIG = {"device": "auto"}  # MLflow lets a user set only the keys that were saved
 
 
@@ -67,53 +66,22 @@ class Package:
     def predict(self, model_input: "pd.DataFrame", params: Mapping[str, Any] | None = None) -> "pd.DataFrame":
         from mlflow.exceptions import MlflowException
 
-        given: dict[str, Any] = {
-            name: None if value == "" else value for name, value in (PARAMETERS | dict(params or {})).items()
-        }
+        params = dict(params or {})
+        if params.keys() == FIRST_PARAMETERS and params["k"] == FIRST_K:
+            del params["k"]
+        columns = model_input.astype(object).where(model_input.notna(), None).to_dict("list")
         try:
-            answer = self._answer(model_input, **given)
+            parts = [part for part in self.answer(questions(columns, params)) if part is not None]
         except TidegraphError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        if any(
-            column.null_count for column in answer.columns
-        ):  # pandas would make them NaN, which JSON lacks
-            return answer.to_pandas(integer_object_nulls=True).replace({float("nan"): None})
-        return answer.to_pandas()
+        answer = pa.concat_tables(parts, promote_options="default")
+        frame = answer.to_pandas(integer_object_nulls=True)
+        for name in (name for name in answer.column_names if answer[name].null_count):
+            frame[name] = frame[name].astype(object).where(frame[name].notna(), None)  # JSON has no NaN
+        return frame
 
-    def _answer(
-        self,
-        rows: "pd.DataFrame",
-        task: str | None,
-        k: int,
-        time: Any,
-        horizon: Any,
-        reasons: bool,
-        side: Any,
-    ) -> pa.Table:
-        task = task or ("score" if "target" in rows else "recommend")
-        refuse_unknown("task", [task], TASKS)
-        if task == "recommend":
-            return self.recommender.recommend(_ids(rows, "source"), k, time, horizon, reasons=reasons)
-        if task == "score":
-            pairs = {end: _ids(rows, end) for end in ("source", "target")}
-            scores = self.recommender.score(pairs["source"], pairs["target"], time)
-            return pa.table(
-                {end: pa.array(ids, pa.string()) for end, ids in pairs.items()}
-                | {"score": scores}
-                | {f"{end}_known": self.recommender.knows(ids, end) for end, ids in pairs.items()}
-            )
-        nodes = _ids(rows, "source" if "source" in rows and "node" not in rows else "node")
-        if task == "embed":
-            return self.recommender.embed(nodes, time)
-        if self.clustering is None:
-            raise InputError("This version has no clusters. Publish one from a run with clustering=true.")
-        return self.clustering.lookup(nodes, side)
-
-
-def _ids(rows: "pd.DataFrame", column: str) -> list[str]:
-    if column not in rows or rows[column].isna().any():
-        raise InputError(f"This task needs an id in the column {column!r} of every row.")
-    return as_ids(rows[column].tolist())
+    def answer(self, asked: Iterable[Question], seconds: float | None = None) -> Steps:
+        return answer_in_steps(self.recommender, self.clustering, asked, seconds)
 
 
 def check_device(device: Any) -> None:
@@ -125,16 +93,8 @@ def save_package(
     folder: Path, saved_model: Path, clustering: Path | None = None, scores: Path | None = None
 ) -> None:
     """From the folders that each part was saved to."""
-    from mlflow.models import ModelSignature
     from mlflow.pyfunc import save_model
-    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-    signature = ModelSignature(
-        inputs=Schema([ColSpec("string", name, required=False) for name in INPUTS]),
-        params=ParamSchema(
-            [ParamSpec(name, PARAMETER_TYPES[type(value)], value) for name, value in PARAMETERS.items()]
-        ),
-    )
     shutil.rmtree(folder, ignore_errors=True)
     # MLflow asks for an input example, which it would load the model once more to try.
     with (
@@ -149,11 +109,27 @@ def save_package(
             folder,
             loader_module=__name__,
             data_path=str(content),
-            signature=signature,
+            signature=_signature(),
             pip_requirements=_pins(),
             model_config=MODEL_CONFIG,
             uv_project_path=scratch,  # no project is there; MLflow would copy the working folder's
         )
+
+
+def _signature() -> "ModelSignature":
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType
+
+    columns = [ColSpec("string", name, required=False) for name in ID_COLUMNS]
+    columns += [ColSpec(AnyType(), name, required=False) for name in Parameters.model_fields]
+    params = [
+        ParamSpec(name, "string", NO_IDS, (-1,))
+        if name in ID_LISTS
+        else ParamSpec(name, PARAMETER_TYPES.get(name, "string"), None)
+        for name in ("task", *Parameters.model_fields)
+    ]
+    return ModelSignature(inputs=Schema([*columns]), params=ParamSchema(params))
 
 
 def _pins() -> list[str]:

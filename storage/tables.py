@@ -15,19 +15,43 @@ if TYPE_CHECKING:
 
     from .entries import Entry
 
-TEXT, COUNT, FLAG, MOMENT = pa.string(), pa.int64(), pa.bool_(), pa.timestamp("us", "UTC")
+TEXT, COUNT, REAL, FLAG, MOMENT = pa.string(), pa.int64(), pa.float32(), pa.bool_(), pa.timestamp("us", "UTC")
 STAMP = {"run_id": TEXT, "version": COUNT, "as_of": MOMENT}
+RECOMMENDATION = {
+    "source": TEXT,
+    "rank": pa.int32(),
+    "target": TEXT,
+    "score": REAL,
+    "reason": TEXT,
+    **STAMP,
+    "probability": REAL,
+    "name": TEXT,
+    "source_name": TEXT,
+}
 COLUMNS = {
-    "recommendations": {
-        "source": TEXT,
-        "rank": pa.int32(),
+    "recommendations": RECOMMENDATION,
+    "lists": {"list": TEXT, **RECOMMENDATION},
+    "related": {
         "target": TEXT,
-        "score": pa.float32(),
-        "reason": TEXT,
+        "rank": pa.int32(),
+        "related": TEXT,
+        "score": REAL,
+        "known": FLAG,
+        "name": TEXT,
+        "target_name": TEXT,
         **STAMP,
     },
-    "clusters": {"node": TEXT, "side": TEXT, "cluster": pa.int32(), "confidence": pa.float32(), **STAMP},
-    "embeddings": {"node": TEXT, "side": TEXT, "embedding": pa.list_(pa.float32()), **STAMP},
+    "forecasts": {"source": TEXT, "probability": REAL, "events": REAL, "value": REAL, "name": TEXT, **STAMP},
+    "nodes": {"node": TEXT, "side": TEXT, "name": TEXT, **STAMP},
+    "clusters": {
+        "node": TEXT,
+        "side": TEXT,
+        "cluster": pa.int32(),
+        "confidence": REAL,
+        **STAMP,
+        "name": TEXT,
+    },
+    "embeddings": {"node": TEXT, "side": TEXT, "embedding": pa.list_(REAL), **STAMP, "name": TEXT},
     "metrics": {**STAMP, "scorer": TEXT, "metric": TEXT, "value": pa.float64()},
     "runs": {
         **STAMP,
@@ -76,15 +100,17 @@ def table_path(folder: Path, name: str) -> Path:
 
 
 def attach(connection: "DuckDBPyConnection", folder: Path) -> None:
-    """A view of each table; before the first release they are empty."""
-    for name in COLUMNS:
-        if (path := table_path(folder, name)).exists():
-            pattern = "".join(f"[{sign}]" if sign in "*?[" else sign for sign in str(path))
-            connection.execute(
-                f"CREATE VIEW {name} AS FROM read_parquet({literal(pattern)}, hive_partitioning = false)"
-            )
-        else:
-            connection.from_arrow(_schema(name, True).empty_table()).create(name)
+    """A view of each table but `nodes`, which the store has more of. What the release lacks is empty, or null."""
+    for name in COLUMNS.keys() - {"nodes"}:
+        empty = connection.from_arrow(_schema(name, True).empty_table())
+        if not (path := table_path(folder, name)).exists():
+            empty.create(name)
+            continue
+        pattern = "".join(f"[{sign}]" if sign in "*?[" else sign for sign in str(path))
+        stored = connection.sql(f"FROM read_parquet({literal(pattern)}, hive_partitioning = false)")
+        columns = zip(empty.columns, empty.types, strict=True)
+        added = [f"NULL::{kind} AS {column}" for column, kind in columns if column not in stored.columns]
+        stored.project(", ".join(["*", *added])).create_view(name)
 
 
 def _schema(name: str, calendar: bool) -> pa.Schema:
@@ -96,8 +122,12 @@ def _as_of(ticks: int, clock: Clock) -> float:
 
 
 def _stamped(table: pa.Table, stamp: Mapping[str, Any], schema: pa.Schema) -> pa.Table:
-    for name in STAMP:
-        table = table.append_column(
-            name, pa.repeat(pa.scalar(stamp[name], schema.field(name).type), len(table))
-        )
-    return table.select(schema.names).cast(schema)
+    """A column that the model has nothing for is null."""
+    values = {name: stamp[name] for name in STAMP}
+    columns = [
+        table[field.name].cast(field.type)
+        if field.name in table.column_names
+        else pa.repeat(pa.scalar(values.get(field.name), field.type), len(table))
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)

@@ -7,7 +7,8 @@ from typing import Any
 from ..pipelines.errors import SettingsError
 
 FROM_ENVIRONMENT = "env:"
-FILES = ("labels", "allow", "block", "associations")  # the remembered settings that name files
+FILES = ("labels", "allow", "block", "lists", "associations")  # the remembered settings that name files
+ID_FILTERS = ("among", "exclude")  # of a named list
 PATHS = ("workspace", "nodes", *FILES)
 
 
@@ -36,7 +37,14 @@ def checked_logs(logs: Any, workspace: Any) -> list[str]:
 
 
 def located(location: Any, folder: Path) -> Any:
-    """A path, or the files among the entries of an allow or block list, as counted from `folder`."""
+    """A path, the files among the entries of a list of ids, or those of named lists, as counted from `folder`."""
+    if isinstance(location, dict):
+        return {
+            name: own | {key: located(own[key], folder) for key in ID_FILTERS if key in own}
+            if isinstance(own, dict)
+            else own
+            for name, own in location.items()
+        }
     if isinstance(location, list | tuple):
         return [
             entry | {"file": located(entry["file"], folder)}

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from ..pipelines.clustering import check_clustering
 from ..pipelines.clustering.embedding import settings_of_model
-from ..pipelines.errors import InputError
+from ..pipelines.errors import InputError, SettingsError
 from ..pipelines.models import model_class
 from ..pipelines.prepare import Split, backtest_split
+from ..pipelines.recommending import Eligibility, Policy
 from ..pipelines.recommending.fitting import with_extras
 from ..pipelines.training.memory import check_memory
 from ..storage.events import IngestResult
@@ -51,6 +52,7 @@ def plan(setup: Setup, prepared: Prepared, staged: Path) -> Plan:
     """Also refuses what the plan could not carry out."""
     planned = plan_night(setup, prepared, staged, setup.workspace.store.totals(staged).events)
     settings = planned.settings
+    _check_named_lists(settings, prepared)
     jobs = [(model_class(settings.run.model), settings.model)]
     if settings.run.clustering:
         check_clustering(prepared.events, settings.clusters)
@@ -63,6 +65,16 @@ def plan(setup: Setup, prepared: Prepared, staged: Path) -> Plan:
         split_for(settings, prepared)
         with_extras(prepared.dataset, settings.model)
     return planned
+
+
+def _check_named_lists(settings: AllSettings, prepared: Prepared) -> None:
+    schema, rules = prepared.dataset.schema, Eligibility.read(settings.model)
+    policy = Policy(rules, prepared.dataset.history, schema.undirected)
+    for name, own in rules.lists.items():
+        try:
+            policy.narrowed(own, schema.clock)
+        except SettingsError as error:
+            raise SettingsError(f"In the list {name!r}: {error}") from None
 
 
 def split_for(settings: AllSettings, prepared: Prepared) -> Split:

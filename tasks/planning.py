@@ -69,9 +69,8 @@ def kept_horizon(setup: Setup) -> int | None:
 
 def trial_key(settings: AllSettings, champion: Description) -> str:
     task, run = settings.model, settings.run
-    return digest_of(
-        settings.recipe, recipe_of(champion), task.where, task.goal, task.horizon, run.test, run.margin
-    )
+    key = settings.recipe, recipe_of(champion), task.where, task.goal, task.horizon, run.test, run.margin
+    return digest_of(*key)  # `value` plays no part in the lists that the gate compares
 
 
 def inputs_digest(setup: Setup, staged: Path) -> str:
@@ -101,7 +100,7 @@ def _candidate(settings: AllSettings, champion: Description, previous: Release, 
 
 def _is_new_task(settings: AllSettings, champion: Description, schema: Schema) -> bool:
     old, new = champion.settings, settings.model
-    return (old.where, old.goal, champion.horizon) != (new.where, new.goal, new.horizon_ticks(schema))
+    return (old.selection, champion.horizon) != (new.selection, new.horizon_ticks(schema))
 
 
 def _is_due(setup: Setup, champion: Description, previous: Release, log: TrainingClock) -> bool:

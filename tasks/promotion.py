@@ -11,7 +11,7 @@ from ..pipelines.ingest import LogSettings
 from ..pipelines.recommending import Eligibility, Recommender
 from ..pipelines.recommending.id_lists import read_ids
 from ..pipelines.recommending.saved import Description, describe
-from ..pipelines.training.settings import IdFile, IdList, files_of
+from ..pipelines.training.settings import TASK, IdFile, IdList, NamedList, files_of
 from ..storage.entries import Entry
 from ..storage.errors import DamageError
 from ..storage.events import EventStore
@@ -129,7 +129,10 @@ def _restored(
 ) -> tuple[AllSettings, Eligibility]:
     """The version's recipe, task and filters, with today's block list on top of its own."""
     today = AllSettings.parse(memory.settings | {"device": machine.device})
-    rules = saved.settings.model_dump(include={"where", "goal", "horizon", "allow_self", "allow_seen"})
+    rules = saved.settings.model_dump(include={*TASK, "allow_self", "allow_seen"})
+    rules["lists"] = {
+        name: _restored_list(own, saved.settings.lists[name]) for name, own in saved.eligibility.lists.items()
+    }
     rules["allow"] = _as_named(saved.settings.allow, saved.eligibility.allow)
     if previous and not all(file.is_file() for file in files_of(today.model.block)):
         say("Today's block file is missing, so the ids that were last read from it stay blocked.")
@@ -145,7 +148,13 @@ def _restored(
     return settings, Eligibility.read(as_read)
 
 
-def _as_named(listed: IdList | None, ids: tuple[str, ...] | None) -> IdList | None:
+def _restored_list(as_read: NamedList, as_set: NamedList) -> NamedList:
+    return as_read.model_copy(
+        update={key: _as_named(getattr(as_set, key), ids) for key, ids in as_read.id_lists().items()}
+    )
+
+
+def _as_named(listed: IdList | None, ids: IdList | None) -> IdList | None:
     """A list's files go on being read afresh. Where one is gone, the ids saved with the version stand in."""
     return listed if listed is not None and all(file.is_file() for file in files_of(listed)) else ids
 

@@ -4,11 +4,19 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
+from ..pipelines.recommending.answers import with_names_by_id
 from ..pipelines.recommending.saved import describe
-from ..pipelines.recommending.shards import all_embeddings, all_recommendations
+from ..pipelines.recommending.shards import (
+    all_embeddings,
+    all_forecasts,
+    all_nodes,
+    all_recommendations,
+    all_related,
+)
 from ..storage.entries import Entry
 from ..storage.events import EventStore
 from ..storage.pyfunc import Package, save_package
@@ -39,7 +47,7 @@ def register_package(
     save_package(package, saved_model, clustering, scores)
     tags = {
         "model": saved.name,
-        "settings": saved.settings.model_dump_json(exclude={"allow", "block"}),
+        "settings": saved.settings.model_dump_json(exclude={"allow", "block", "lists"}),
         "fingerprint": workspace.store.fingerprint() if fingerprint is None else fingerprint,
     }
     tags |= {"weights_of": str(weights_of)} if weights_of else {}
@@ -57,19 +65,26 @@ def publish_release(workspace: Workspace, release: Release, package: Path, machi
     folder = workspace.scratch / "release"
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(package, folder / MODEL)
-    served = Package(package, machine.device)
+    served, on_ray = Package(package, machine.device), bool(machine.ray_address)
+    recommender = served.recommender
     answers = {
-        "recommendations": recommendations(served, release.top_k, bool(machine.ray_address)),
-        "embeddings": all_embeddings(served.recommender),
+        "recommendations": recommendations(served, release.top_k, on_ray),
+        "lists": _named_lists(served, release.top_k, on_ray),
+        "related": all_related(recommender, release.top_k),
+        "forecasts": all_forecasts(recommender),
+        "embeddings": all_embeddings(recommender),
+        "nodes": all_nodes(recommender),
     }
     if served.clustering:
-        answers["clusters"] = iter([served.clustering.assignments])
-    write_tables(folder, answers, release.entries, served.recommender.model.schema.clock)
+        answers["clusters"] = iter(
+            [with_names_by_id(served.clustering.assignments, recommender.model.history)]
+        )
+    write_tables(folder, answers, release.entries, recommender.model.schema.clock)
     switch_to(workspace, release, folder)
 
 
-def recommend_again(release: Release, k: int, machine: Machine) -> pa.Table:
-    """Lists of another length than the published ones, for all sources. It writes nothing."""
+def recommend_again(release: Release, k: int, machine: Machine, **filters: Any) -> pa.Table:
+    """Other lists than the published ones, for all sources. It writes nothing."""
     with ExitStack() as stack:
         if machine.ray_address:
             from .remote.cluster import connected
@@ -78,14 +93,20 @@ def recommend_again(release: Release, k: int, machine: Machine) -> pa.Table:
                 connected(machine.ray_address, release.folder / RELEASE_MANIFEST, writing=False)
             )
         return pa.concat_tables(
-            recommendations(Package(release.package, machine.device), k, bool(machine.ray_address))
+            recommendations(Package(release.package, machine.device), k, bool(machine.ray_address), **filters)
         )
 
 
-def recommendations(package: Package, k: int, on_ray: bool) -> Iterator[pa.Table]:
+def recommendations(package: Package, k: int, on_ray: bool, **filters: Any) -> Iterator[pa.Table]:
     """For all sources, a shard at a time."""
     if not on_ray:
-        return all_recommendations(package.recommender, k)
+        return all_recommendations(package.recommender, k, **filters)
     from .remote.recommending import spread_recommendations
 
-    return spread_recommendations(package, k, package.device)
+    return spread_recommendations(package, k, package.device, **filters)
+
+
+def _named_lists(package: Package, top_k: int, on_ray: bool) -> Iterator[pa.Table]:
+    for name, own in package.recommender.eligibility.lists.items():
+        for shard in recommendations(package, own.k or top_k, on_ray, list=name):
+            yield shard.append_column("list", pa.repeat(name, len(shard)))

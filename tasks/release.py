@@ -27,6 +27,7 @@ from .settings import AllSettings
 from .step import say, step
 from .training import Backtest
 from .watching import Clusters
+from .wording import spelled
 
 CHALLENGER = "challenger"
 
@@ -109,7 +110,7 @@ def report(night: Night, choice: Choice, served: Path, entry: Entry) -> None:
         shutil.copytree(choice.reported.folder, night.artifacts, dirs_exist_ok=True)
     run = {
         "model": entry.model,
-        "settings": night.plan.settings.model.model_dump(mode="json"),
+        "settings": _reported_settings(night),
         "run_id": entry.run_id,
         "version": entry.version,
         "created": now().isoformat(timespec="seconds"),
@@ -182,9 +183,15 @@ def _gate_artifact(night: Night, compared: Comparison | None, entry: Entry) -> d
     return gate
 
 
+def _reported_settings(night: Night) -> dict[str, Any]:
+    settings = night.plan.settings.model.model_dump(mode="json")
+    return settings | {"lists": spelled("lists", settings["lists"])}
+
+
 def _logged_settings(night: Night) -> dict[str, Any]:
     store, chosen = night.workspace.store, night.plan.settings
-    parts = [store.mapping(), chosen.run, chosen.clusters, chosen.model]
+    parts = [store.mapping(), chosen.run, chosen.clusters]
     settings = {name: value for part in parts if part for name, value in part.model_dump(mode="json").items()}
     facts = {"fingerprint": store.fingerprint(), "night": night.plan.action}
+    settings |= _reported_settings(night)
     return {name: value for name, value in settings.items() if value is not None} | facts

@@ -154,10 +154,10 @@ def digest_of(*values: Any) -> str:
 
 
 def self_contained(settings: "ModelSettings") -> "ModelSettings":
-    """With the ids of the allow and block files, which another machine may not see."""
+    """With the ids that are in files, which another machine may not see."""
     from ..pipelines.recommending import Eligibility
 
-    return settings.model_copy(update=Eligibility.read(settings).model_dump(include={"allow", "block"}))
+    return settings.model_copy(update=dict(Eligibility.read(settings)))
 
 
 def resolved(value: Any) -> Any:

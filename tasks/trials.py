@@ -17,7 +17,7 @@ from ..pipelines.prepare import split
 from ..pipelines.recommending import Eligibility
 from ..pipelines.settings import refuse_unknown
 from ..pipelines.training.memory import check_memory
-from ..pipelines.training.settings import RULES
+from ..pipelines.training.settings import FILTERS, RULES
 from ..storage.registry import WINNER, Registry
 from ..storage.releases import current_release
 from ..storage.remembered import recall
@@ -110,9 +110,7 @@ def started(setup: Setup, trials: list[Trial]) -> AbstractContextManager[Sequenc
     from .remote.trials import spread
 
     ray_nodes = RayNodes.alive(setup.settings.model.device)
-    own = self_contained(setup.settings.model).model_dump(include={"allow", "block"}) | {
-        "device": ray_nodes.device
-    }
+    own = self_contained(setup.settings.model).model_dump(include=set(FILTERS)) | {"device": ray_nodes.device}
     return spread(
         [trial.model_copy(update={"settings": trial.settings | own}).write() for trial in trials], ray_nodes
     )

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from ..pipelines.artifacts import write_artifacts
 from ..pipelines.clustering import can_reuse, cluster_prepared
-from ..pipelines.evaluation.monitoring import drift, live_scores
+from ..pipelines.evaluation.monitoring import drift, live_forecasts, live_scores
 from ..pipelines.recommending import Eligibility, Policy, load
 from ..pipelines.recommending.saved import describe
 from ..storage.pyfunc import Package
@@ -49,7 +49,7 @@ def cluster(night: Night, served: Path) -> Clusters:
 
 @step
 def monitor(night: Night, clusters: Clusters) -> dict[str, float]:
-    """The last published lists against what has happened since."""
+    """The last published lists and forecasts against what has happened since."""
     if (previous := night.setup.previous) is None:
         return {}
     dataset, rules, as_of = night.prepared.dataset, night.plan.settings.model, previous.latest.as_of
@@ -59,6 +59,10 @@ def monitor(night: Night, clusters: Clusters) -> dict[str, float]:
     )
     horizon = rules.horizon_ticks(dataset.schema) or dataset.schema.default_horizon
     measures = live_scores(published, as_of, horizon, policy) | drift(dataset.history, as_of)
+    forecasts, champion = table_path(previous.folder, "forecasts"), night.setup.champion
+    if forecasts.exists() and champion and champion.settings.selection == rules.selection:
+        published = pq.ParquetFile(forecasts).read()
+        measures |= live_forecasts(published, as_of, champion.horizon, dataset.history, policy.undirected)
     if "churn" in clusters.metrics:
         measures["cluster_churn"] = clusters.metrics["churn"]
     write_artifacts(night.artifacts, monitoring=measures)

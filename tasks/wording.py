@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..pipelines.models import DEFAULT_MODEL
-from .config import FILES
+from .config import FILES, ID_FILTERS
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
@@ -20,10 +20,21 @@ def spelled(name: str, value: Any) -> str:
     """Listed ids are only counted, because these words reach reports, which outlive an erasure."""
     if value is None:
         return (
-            DEFAULT_MODEL if name == "model" else "none" if name in ("where", "goal", *FILES) else "default"
+            DEFAULT_MODEL
+            if name == "model"
+            else "none"
+            if name in ("where", "goal", "value", *FILES)
+            else "default"
         )
-    if name in ("allow", "block") and isinstance(value, list):
+    if name == "lists" and isinstance(value, dict):
+        return ", ".join(f"{each} ({_filters(own)})" for each, own in value.items()) or "none"
+    if name in ("allow", "block", *ID_FILTERS) and isinstance(value, list):
         files = [str(entry["file"]) for entry in value if isinstance(entry, dict)]
         count = len(value) - len(files)
         return " and ".join([*files, f"{count:,} id{'s' * (count != 1)}"])
     return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _filters(own: Any) -> str:
+    filters = own.items() if isinstance(own, dict) else ()
+    return ", ".join(f"{name}={spelled(name, value)}" for name, value in filters if value is not None)

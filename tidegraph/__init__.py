@@ -9,20 +9,21 @@ if TYPE_CHECKING:
     from .pipelines.evaluation.evaluate import evaluate
     from .pipelines.events import Events
     from .pipelines.ingest import read_events
-    from .pipelines.recommending import Recommender, fit, load
+    from .pipelines.recommending import Recommender, fit
+    from .storage.loading import load
 
 # Each name is imported on first use, so that `import tidegraph` loads nothing heavy.
 _HOMES = {
-    "Events": "events",
-    "InputError": "errors",
-    "Recommender": "recommending",
-    "SettingsError": "errors",
-    "TidegraphError": "errors",
-    "cluster": "clustering",
-    "evaluate": "evaluation.evaluate",
-    "fit": "recommending",
-    "load": "recommending",
-    "read_events": "ingest",
+    "Events": "pipelines.events",
+    "InputError": "pipelines.errors",
+    "Recommender": "pipelines.recommending",
+    "SettingsError": "pipelines.errors",
+    "TidegraphError": "pipelines.errors",
+    "cluster": "pipelines.clustering",
+    "evaluate": "pipelines.evaluation.evaluate",
+    "fit": "pipelines.recommending",
+    "load": "storage.loading",
+    "read_events": "pipelines.ingest",
 }
 __all__ = [
     "Events",
@@ -41,7 +42,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tidegraph' has no attribute {name!r}")
-    globals()[name] = resolve_name(f"tidegraph.pipelines.{_HOMES[name]}:{name}")
+    globals()[name] = resolve_name(f"tidegraph.{_HOMES[name]}:{name}")
     return globals()[name]
 
 

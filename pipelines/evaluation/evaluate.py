@@ -133,10 +133,14 @@ def evaluate_from(
 
     horizon = judge_lists(policy, sample) if model.horizon else None
     fewer = min(sample_size(sample, policy), NAMED_LISTS_JUDGED)
-    lists = {name: judge_lists(policy.narrowed(own, schema.clock), fewer) for name, own in rules.lists.items()}
+    lists = {
+        name: judge_lists(policy.narrowed(own, schema.clock), fewer) for name, own in rules.lists.items()
+    }
     forecasts = judge_forecasts(model, policy, cuts) if model.heads.forecaster else None
     retrieval = None
     if retrieves(model, policy, len(history)):
         retrieval = judge_retrieval(model, policy, slots, next_event.scores.values[MODEL]["mrr"])
     measures, signals = model.own_measures(slots), model.signal_shares(start)
-    return Evaluation(next_event, horizon, measures, retrieval, signals, forecasts, lists, model.horizon, schema.clock)
+    return Evaluation(
+        next_event, horizon, measures, retrieval, signals, forecasts, lists, model.horizon, schema.clock
+    )

@@ -60,7 +60,9 @@ def judge_forecasts(model: "Model", policy: Policy, cuts: Sequence[int]) -> dict
 def forecast_metrics(judged: Mapping[str, Any]) -> dict[str, float]:
     """Each ratio is the predicted total over the actual one."""
     totals = judged["totals"]["all"]["amounts"] | ({"list_hits": judged["lists"]} if judged["lists"] else {})
-    ratios = {f"{name}_ratio": own["predicted"] / own["actual"] for name, own in totals.items() if own["actual"]}
+    ratios = {
+        f"{name}_ratio": own["predicted"] / own["actual"] for name, own in totals.items() if own["actual"]
+    }
     return {"activity_auc": judged["auc"][MODEL]} | ratios
 
 
@@ -85,7 +87,9 @@ def _sources_at(model: "Model", cut: int, most: int, rng: np.random.Generator) -
     amounts = {"predicted": within(model.heads.forecast(history, sources, cut), share)}
     for name, start in {"actual": cut, "before": cut - round(share * horizon)}.items():
         outcomes = outcomes_between(history, undirected, start, start + round(share * horizon))
-        amounts[name] = Forecast(outcomes.events[sources] > 0, outcomes.events[sources], outcomes.value[sources])
+        amounts[name] = Forecast(
+            outcomes.events[sources] > 0, outcomes.events[sources], outcomes.value[sources]
+        )
     return columns | {
         f"{name}_{amount}": values.astype(float)
         for name, own in amounts.items()
@@ -95,7 +99,9 @@ def _sources_at(model: "Model", cut: int, most: int, rng: np.random.Generator) -
 
 def _totals(rows: Columns, chosen: np.ndarray, amounts: list[str]) -> dict[str, Any]:
     sums = {
-        amount: {name: float(rows[f"{name}_{amount}"][chosen].sum()) for name in ("predicted", "actual", "before")}
+        amount: {
+            name: float(rows[f"{name}_{amount}"][chosen].sum()) for name in ("predicted", "actual", "before")
+        }
         for amount in amounts
     }
     return {"sources": int(chosen.sum()), "amounts": sums}
@@ -127,7 +133,10 @@ def _value_errors(rows: Columns, recent: np.ndarray) -> dict[str, dict[str, floa
     if not all(len(np.unique(values)) > 1 for values in (actual, *guesses.values())):
         return None
     return {
-        name: {"spearman": float(spearmanr(own, actual)[0]), "rmse": float(np.mean((own - actual) ** 2) ** 0.5)}
+        name: {
+            "spearman": float(spearmanr(own, actual)[0]),
+            "rmse": float(np.mean((own - actual) ** 2) ** 0.5),
+        }
         for name, own in guesses.items()
     }
 

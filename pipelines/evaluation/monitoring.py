@@ -64,7 +64,9 @@ def live_forecasts(
         if actual.sum()
     }
     if acted.any() and not acted.all():
-        measures["live_activity_auc"] = area_under_curve(forecast.probability[acted], forecast.probability[~acted])
+        measures["live_activity_auc"] = area_under_curve(
+            forecast.probability[acted], forecast.probability[~acted]
+        )
     return measures
 
 

@@ -17,9 +17,13 @@ LAST, LAST_GOAL, LAST_RECEIVED, EARLIER_GOAL_VISIT, FIRST, AGES = range(6)
 
 
 class Activity(NamedTuple):
-    counts: np.ndarray  # [Q, COUNTS, SCALES]: Σ amount · exp(−age / scale), each scale a quarter of the one before
+    counts: (
+        np.ndarray
+    )  # [Q, COUNTS, SCALES]: Σ amount · exp(−age / scale), each scale a quarter of the one before
     ages: np.ndarray  # [Q, AGES] in ticks, infinite for never
-    observed: np.ndarray  # [Q] ticks that the counts cover: since the log began, unless the walk was cut short
+    observed: (
+        np.ndarray
+    )  # [Q] ticks that the counts cover: since the log began, unless the walk was cut short
 
 
 def scales_from(longest: float) -> np.ndarray:

@@ -20,7 +20,10 @@ from .outcomes import outcomes_between
 
 CUT_OFFS, HORIZONS_BACK, SOURCES_AT_CUT_OFF = 40, 30, 1500
 STRANGERS = 0.01  # the share of rows without their past, which teaches what to expect of an unknown id
-MEMORY, LEVEL_MEMORY = 10.0, 0.5  # horizons over which a cut-off's weight fades: for the network, and its levels
+MEMORY, LEVEL_MEMORY = (
+    10.0,
+    0.5,
+)  # horizons over which a cut-off's weight fades: for the network, and its levels
 LEVEL_VARIANCE = 0.15**2  # how far a level is expected to be off
 AMOUNT_WEIGHT = 0.3
 GROUPS = len(RECENCY_LIMITS) + 1
@@ -114,8 +117,12 @@ class Forecaster(nn.Module):
                         history, schema, horizon, float(self.unit), sources, np.full(len(chosen), cut)
                     )
                     events, gains, losses = (amount[chosen] for amount in outcomes)
-                    amounts = np.column_stack([events - 1, gains / float(self.unit), losses / float(self.unit)])
-                    facts = np.full((2, len(chosen)), [[len(group) / len(chosen)], [(cuts[-1] - cut) / horizon]])
+                    amounts = np.column_stack(
+                        [events - 1, gains / float(self.unit), losses / float(self.unit)]
+                    )
+                    facts = np.full(
+                        (2, len(chosen)), [[len(group) / len(chosen)], [(cuts[-1] - cut) / horizon]]
+                    )
                     parts.append((*inputs, amounts.astype(np.float32), *facts.astype(np.float32)))
         columns = (np.concatenate(column) for column in zip(*parts, strict=True))
         return Examples(*(torch.from_numpy(column).to(self.unit.device) for column in columns))
@@ -137,7 +144,9 @@ class Forecaster(nn.Module):
             noise = members @ (came - foreseen) ** 2 / total**2 + 1 / (members @ active + 1e-3)[:, None]
             shifts = (1 + (members @ came / total - 1) * LEVEL_VARIANCE / (LEVEL_VARIANCE + noise)).log()
             # Odds must move further than the chances that they stand for.
-            shifts[:, 0] *= (total[:, 0] / (members @ (odds.sigmoid() * (-odds).sigmoid()) + 1e-9)).clamp(max=3)
+            shifts[:, 0] *= (total[:, 0] / (members @ (odds.sigmoid() * (-odds).sigmoid()) + 1e-9)).clamp(
+                max=3
+            )
             self.levels += shifts
 
 

@@ -27,11 +27,19 @@ ALLOWED_LOSS, ALLOWED_SHARE = 0.0035, 0.25  # of AP against random targets, and 
 
 def rate_inputs(history: History, schema: Schema, sources: np.ndarray, times: np.ndarray) -> np.ndarray:
     log, longest, instant = history.log, 2.0 * schema.span, schema.step / 4
-    counts, ages, _ = read_activity(history, schema.undirected, sources, times, longest, schema.gap, MOST_EVENTS)
+    counts, ages, _ = read_activity(
+        history, schema.undirected, sources, times, longest, schema.gap, MOST_EVENTS
+    )
     back = log.position(times)[:, None] - PACE_EVENTS
-    paces = np.where(back >= 0, times[:, None] - log.time[back.clip(min=0)], np.inf) if len(log) else back + np.inf
+    paces = (
+        np.where(back >= 0, times[:, None] - log.time[back.clip(min=0)], np.inf)
+        if len(log)
+        else back + np.inf
+    )
     closeness = np.log1p(longest / (np.hstack([ages, paces]) + instant))
-    return np.hstack([np.log1p(4 * counts[:, COUNTED]).reshape(len(sources), -1), closeness]).astype(np.float32)
+    return np.hstack([np.log1p(4 * counts[:, COUNTED]).reshape(len(sources), -1), closeness]).astype(
+        np.float32
+    )
 
 
 class SourceRate(nn.Module):
@@ -51,7 +59,7 @@ class SourceRate(nn.Module):
         costs some precision against random targets, so its weight follows how much of the allowed loss is spent.
         """
         self.network.standardise(sources.flatten(0, 1))
-        lacking = 1 - _precision(*scores[-JUDGED:, 0].T, EXACT)
+        lacking = 1 - _precision(scores[-JUDGED:, 0, 0], scores[-JUDGED:, 0, 1], EXACT)
         allowed = (ALLOWED_SHARE * lacking).clamp(1e-4, ALLOWED_LOSS)
         balance = torch.tensor(-1.0, device=scores.device)  # the log-odds of that weight
 

@@ -25,7 +25,9 @@ class Directory:
 
     def updated(self, nodes: pa.Table) -> "Directory":
         """With these rows of `Events.nodes` added or replaced. Of a bipartite log's sources it keeps only the name."""
-        given = nodes.select([name for name in nodes.column_names if name in (*KEY, NAME) or name.startswith(OWN)])
+        given = nodes.select(
+            [name for name in nodes.column_names if name in (*KEY, NAME) or name.startswith(OWN)]
+        )
         is_source = pc.equal(given["side"], "source")
         for number, field in enumerate(given.schema):
             if field.name.startswith(OWN):

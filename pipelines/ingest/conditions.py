@@ -215,7 +215,9 @@ class _Binder:
                 return None
             if any(map(_is_number, operands)):
                 return "match" if is_equality else "number"
-            is_own = [each["class"] == "COLUMN_REF" and self.columns.field(each).name != "time" for each in operands]
+            is_own = [
+                each["class"] == "COLUMN_REF" and self.columns.field(each).name != "time" for each in operands
+            ]
             return "number" if all(is_own) and not is_equality else None
         if kind == "OPERATOR_COALESCE" or function in ALIKE:
             return use or ("number" if any(map(_is_number, operands)) else None)
@@ -229,7 +231,9 @@ class _Binder:
         )
         texts = [each["literal"]["text"] for each in operands if _is_literal_number(each)]
         is_column = all(each["class"] in ("COLUMN_REF", "CONSTANT") for each in operands)
-        is_time = any(each["class"] == "COLUMN_REF" and self.columns.field(each).name == "time" for each in operands)
+        is_time = any(
+            each["class"] == "COLUMN_REF" and self.columns.field(each).name == "time" for each in operands
+        )
         return (
             is_column
             and not is_time

@@ -127,6 +127,13 @@ def with_names(table: pa.Table, history: History, **columns: np.ndarray) -> pa.T
     return table
 
 
+def with_names_by_id(table: pa.Table, history: History) -> pa.Table:
+    """The same, for a table with `node` and `side`."""
+    if not history.directory.has_names:
+        return table
+    return table.append_column("name", history.directory.names_by_id(table["node"], table["side"]))
+
+
 def _names(history: History, nodes: np.ndarray) -> pa.Array:
     return history.directory.names(nodes, history.nodes)
 

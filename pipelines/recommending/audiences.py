@@ -25,7 +25,8 @@ def audiences(
     is_whole = np.count_nonzero(among) <= MOST_RANKED_WHOLE
     for group in slices(len(targets), TARGETS_AT_ONCE if is_whole else 1):
         candidates = [
-            _candidates(model, target, among & policy.open_sources(target, time), k) for target in targets[group]
+            _candidates(model, target, among & policy.open_sources(target, time), k)
+            for target in targets[group]
         ]
         sources = distinct(np.concatenate(candidates)).astype(np.int32)
         scores = np.empty((len(sources), len(candidates)), np.float32)
@@ -43,10 +44,13 @@ def _candidates(model: Model, target: int, is_open: np.ndarray, k: int) -> np.nd
     if np.count_nonzero(is_open) <= max(MOST_RANKED_WHOLE, k):
         return np.flatnonzero(is_open)
     history = model.history
-    _, others, scores = related(model.signals, np.array([target], np.int32), history.nodes.are_targets(), RELATED)
+    _, others, scores = related(
+        model.signals, np.array([target], np.int32), history.nodes.are_targets(), RELATED
+    )
     alike = others[np.argsort(-scores, kind="stable")[:RELATED]]
     slots = np.append(
-        history.slots_of(target, len(history), OWN_EVENTS), history.latest(alike, len(history), EVENTS_OF_RELATED)
+        history.slots_of(target, len(history), OWN_EVENTS),
+        history.latest(alike, len(history), EVENTS_OF_RELATED),
     )
     latest = history.log[-LATEST_EVENTS:]
     acting = latest.slot_nodes if model.schema.undirected else latest.source

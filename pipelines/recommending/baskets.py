@@ -10,7 +10,6 @@ from ..training.model import Model
 
 MOST_PICKS = 1000
 LATEST_EVENTS = 1000
-SPACING = WAIT = lambda schema: schema.step
 
 
 @contextmanager
@@ -22,7 +21,7 @@ def having_picked(model: Model, source: int, picks: np.ndarray, time: int) -> It
         return
     latest = history.log[-LATEST_EVENTS:]
     kind = np.bincount(latest.kind[latest.goal], minlength=1).argmax()
-    times = time + np.arange(len(picks)) * int(SPACING(schema))
+    times = time + np.arange(len(picks)) * schema.step
     with history.nodes.visitor() if source == UNKNOWN else nullcontext(source) as node:
         events = EventLog(
             ends=np.column_stack([np.full(len(picks), node, np.int32), picks]),
@@ -33,4 +32,4 @@ def having_picked(model: Model, source: int, picks: np.ndarray, time: int) -> It
             value=np.zeros(len(picks), np.float32),
         )
         with model.supposing(events):
-            yield node, int(times[-1]) + int(WAIT(schema))
+            yield node, int(times[-1]) + schema.step

@@ -61,7 +61,9 @@ def top_k(scorer: Scorer, policy: Policy, sources: np.ndarray, time: int, k: int
         return targets, scores
     if retrieves(scorer, policy, position):
         for part in slices(len(sources), SHORTLISTS_AT_ONCE):
-            choose(part, scorer.shortlist(sources[part], time, policy.open_at(position), policy.seen == "any", k))
+            choose(
+                part, scorer.shortlist(sources[part], time, policy.open_at(position), policy.seen == "any", k)
+            )
     # Whole ranking also serves any source whose candidates were too few for a full list.
     if len(short := np.flatnonzero(targets[:, -1] == UNKNOWN)):
         eligible = policy.targets(position)
@@ -78,7 +80,9 @@ def best_of_rows(rows: np.ndarray, values: np.ndarray, k: int) -> tuple[np.ndarr
     return order[ranks < k], ranks[ranks < k]
 
 
-def _own_partners(policy: Policy, sources: np.ndarray, position: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _own_partners(
+    policy: Policy, sources: np.ndarray, position: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Sources with about as many open partners, and those partners: ascending, padding first."""
     partners = [distinct(policy.partners(source, position)) for source in sources]
     partners = [own[policy.listed[own]] for own in partners]

@@ -46,7 +46,9 @@ class Policy:
         if by.targets is not None:
             listed = listed & meeting(self.history, by.targets, clock)
         not_within = max(self.not_within, clock.duration(by.not_within or 0))
-        return replace(self, seen_filter=by.seen or self.seen_filter, not_within=not_within, narrowed_to=listed)
+        return replace(
+            self, seen_filter=by.seen or self.seen_filter, not_within=not_within, narrowed_to=listed
+        )
 
     def excluding(self, targets: np.ndarray) -> "Policy":
         listed = self.listed.copy()
@@ -158,7 +160,10 @@ class Policies:
 
     def get(self, model: "Model", rules: Eligibility, *filters: Filter) -> Policy:
         history = model.history
-        made_from, size = (rules, history, history.catalogue, history.directory), (len(history), len(history.nodes))
+        made_from, size = (
+            (rules, history, history.catalogue, history.directory),
+            (len(history), len(history.nodes)),
+        )
         if size != self._size or not all(map(is_, made_from, self._made_from)):
             self._made_from, self._size, self._kept = made_from, size, {}
         filters = tuple(each for each in filters if each != Filter())

@@ -99,7 +99,9 @@ class Recommender:
                 self.eligibility = self.eligibility.without(ids[0], history.nodes)
             for role in roles:
                 side_name = ("source", "target")[role] if history.nodes.bipartite else "node"
-                history.directory = history.directory.without(*history.nodes.as_stored(ids, role), side_name)
+                history.directory = history.directory.without(
+                    history.nodes.as_stored(ids, role)[0], side_name
+                )
             for node in nodes:
                 history.nodes.erase(node)
                 history.node_features[node] = 0
@@ -193,7 +195,9 @@ class Recommender:
         if not model.heads.chance:
             raise SettingsError(f"This model cannot rank sources. {self._why_no_probabilities()}")
         given, asked = parse_filter(filters, AUDIENCE_FILTERS), Asked.of(history, targets, TARGET)
-        policy = self._policies.get(model, self.eligibility, Filter(seen=given.seen, not_within=given.not_within))
+        policy = self._policies.get(
+            model, self.eligibility, Filter(seen=given.seen, not_within=given.not_within)
+        )
         among = np.zeros(len(history.nodes), bool)
         among[history.known_sources(len(history))] = True
         among &= passing(history.nodes, SOURCE, given.among, given.exclude)
@@ -204,7 +208,7 @@ class Recommender:
         yield answers.audience_table(model, asked, found)
 
     def forecast(self, sources: Any = None, time: Any = None) -> pa.Table:
-        """For some sources, or all: the chance of a goal event within the horizon, and the events and value to expect."""
+        """For some sources, or all: the chance of a goal event within the horizon, and how much to expect."""
         with self._lock:
             if not self.model.heads.forecaster:
                 raise SettingsError(f"This model has no forecasts. {self._why_no_probabilities()}")
@@ -232,7 +236,9 @@ class Recommender:
             rows, steps = np.indices(vectors.shape[:2])[:, :-1].reshape(2, -1)
             times = pa.array([self.model.schema.clock.written(time) for time in history.log.time[stops - 1]])
             asked = Asked(ids.take(rows), known[rows])
-            return answers.embeddings(history, asked, vectors[rows, steps], step=steps, time=times.take(steps))
+            return answers.embeddings(
+                history, asked, vectors[rows, steps], step=steps, time=times.take(steps)
+            )
 
     def save(self, folder: str | PathLike[str]) -> None:
         from .saved import save

@@ -58,7 +58,9 @@ def save(recommender: Recommender, folder: Path) -> None:
 
 def _without_ids(settings: ModelSettings) -> dict[str, Any]:
     """`eligibility` has the ids. The settings only say which files those came from."""
-    exclude: dict[str, Any] = {name: True for name in ("allow", "block") if not files_of(getattr(settings, name))}
+    exclude: dict[str, Any] = {
+        name: True for name in ("allow", "block") if not files_of(getattr(settings, name))
+    }
     exclude["lists"] = {
         name: {key for key, ids in own.id_lists().items() if not files_of(ids)}
         for name, own in settings.lists.items()

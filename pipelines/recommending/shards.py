@@ -1,6 +1,7 @@
 """The answers for all nodes, a shard at a time, so that no table need fit in memory whole."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,23 +21,24 @@ def source_shards(recommender: Recommender, k: int) -> list[pa.Array]:
     return [sources[first : first + size] for first in range(0, max(len(sources), 1), size)]
 
 
-def recommend_shard(recommender: Recommender, sources: pa.Array, k: int, name: str | None) -> pa.Table:
-    """Of the named list, or of the default one."""
-    table = recommender.recommend(sources, k, reasons=True, list=name)
-    return table if name is None else table.append_column("list", pa.repeat(name, len(table)))
+def recommend_shard(recommender: Recommender, sources: pa.Array, k: int, **filters: Any) -> pa.Table:
+    return recommender.recommend(sources, k, reasons=True, **filters)
 
 
-def all_recommendations(recommender: Recommender, k: int, name: str | None = None) -> Iterator[pa.Table]:
-    return (recommend_shard(recommender, sources, k, name) for sources in source_shards(recommender, k))
+def all_recommendations(recommender: Recommender, k: int, **filters: Any) -> Iterator[pa.Table]:
+    return (recommend_shard(recommender, sources, k, **filters) for sources in source_shards(recommender, k))
 
 
 def all_related(recommender: Recommender, k: int) -> Iterator[pa.Table]:
     targets = recommender.model.history.nodes.decode(recommender.eligible_targets())
-    return (recommender.related(targets[part], k) for part in slices(len(targets), _shard_size(recommender, k)))
+    return (
+        recommender.related(targets[part], k) for part in slices(len(targets), _shard_size(recommender, k))
+    )
 
 
 def all_forecasts(recommender: Recommender) -> Iterator[pa.Table]:
-    return iter([recommender.forecast()] if recommender.model.heads.forecaster else [])
+    if recommender.model.heads.forecaster:
+        yield from map(recommender.forecast, source_shards(recommender, 1))
 
 
 def all_embeddings(recommender: Recommender) -> Iterator[pa.Table]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..artifacts import read_artifact, require_artifact
-from . import data_views, score_views
+from . import data_views, forecast_views, score_views
 from .findings import findings
 from .page import write_page
 from .verdict import verdict
@@ -30,6 +30,7 @@ def write_report(folder: Path, path: Path) -> Path:
         verdict=verdict,
         score_views=score_views,
         data_views=data_views,
+        forecast_views=forecast_views,
         **optional,
     )
 

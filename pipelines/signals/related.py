@@ -9,8 +9,7 @@ from .nearest import largest
 from .signals import Signals
 from .window import AFTER, BEFORE, NEAR, WAYS, Window
 
-NEAR_WEIGHT, BEFORE_WEIGHT = 2.0, 1.0  # beside 1 for AFTER
-SHRINKAGE, POWER = 50.0, 0.4  # how much a count is discounted for the size of each row
+SHRINKAGE, POWER = 100.0, 0.3  # how much a count is discounted for the size of each row
 BY_FACTORS, BY_CONTENT, BY_POPULARITY = 0.01, 0.05, 1e-4
 ALIKE = 30  # from each search
 
@@ -31,7 +30,9 @@ def related(
         lookalikes, cosines = content.lookalikes(targets, len(among), ALIKE)
         channels.append((lookalikes, BY_CONTENT * cosines.clip(min=0) ** 2))
     popular = np.tile(signals.popular(position, count + 1, among), (len(targets), 1))
-    channels.append((popular, np.broadcast_to(BY_POPULARITY / (1 + np.arange(popular.shape[1])), popular.shape)))
+    channels.append(
+        (popular, np.broadcast_to(BY_POPULARITY / (1 + np.arange(popular.shape[1])), popular.shape))
+    )
     nodes, scores = map(np.hstack, zip(*channels, strict=True))
     rows, columns = np.nonzero(among[nodes] & (nodes != targets[:, None]))
     pairs, places = np.unique(rows << 32 | nodes[rows, columns], return_inverse=True)
@@ -43,14 +44,14 @@ def _picked_together(
 ) -> tuple[np.ndarray, np.ndarray]:
     shape = len(targets), max(WAYS * window.rows["buckets"][targets].max(), 1)
     nodes, scores = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-    _read_rows(window, targets, among, NEAR_WEIGHT, BEFORE_WEIGHT, SHRINKAGE, POWER, nodes, scores)
+    _read_rows(window, targets, among, nodes, scores)
     best = largest(scores, count)
     return np.take_along_axis(nodes, best, 1), np.take_along_axis(scores, best, 1)
 
 
 @kernel
 def _read_rows(
-    window: Window, targets: np.ndarray, among: np.ndarray, NEAR_WEIGHT, BEFORE_WEIGHT, SHRINKAGE, POWER, nodes: np.ndarray, scores: np.ndarray
+    window: Window, targets: np.ndarray, among: np.ndarray, nodes: np.ndarray, scores: np.ndarray
 ) -> None:
     for query in range(len(targets)):
         row = window.rows[targets[query]]
@@ -58,6 +59,8 @@ def _read_rows(
             bucket, way = row.first + entry // WAYS, entry % WAYS
             other, weights = window.nodes[bucket, way], window.weights[bucket, way]
             if among[other]:
-                count = NEAR_WEIGHT * weights[NEAR] + weights[AFTER] + BEFORE_WEIGHT * weights[BEFORE]
-                sizes = (row.total + SHRINKAGE) ** (1 - POWER) * (window.rows[other].total + SHRINKAGE) ** POWER
+                count = weights[NEAR] + weights[AFTER] + weights[BEFORE]
+                sizes = (row.total + SHRINKAGE) ** (1 - POWER) * (
+                    window.rows[other].total + SHRINKAGE
+                ) ** POWER
                 nodes[query, entry], scores[query, entry] = other, count / sizes

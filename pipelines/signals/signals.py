@@ -36,7 +36,7 @@ class Signals:
         self.cursor = Cursor(history, schema)
         self._spare: list[Neighbourhood] = []
         self._factors: dict[int, Factors] = {}  # by the position they were made at
-        self._popular = (-1, np.empty(0))
+        self._popular = (-1, np.empty(0, np.int32))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Signals":
         """The copy starts afresh, since its history is about to differ."""

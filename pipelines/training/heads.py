@@ -44,7 +44,9 @@ def fit_heads(model: Model, start: int | None, stop: int, rng: np.random.Generat
     sources, targets, times = _contrasts(model, start, stop, uniform, rng)
     scores, lists = np.empty(targets.shape, np.float32), []
     # In order of time, so that the model's state passes over the events once.
-    for cut, rows in zip([*cuts, None], np.split(np.arange(len(times)), times.searchsorted(cuts)), strict=True):
+    for cut, rows in zip(
+        [*cuts, None], np.split(np.arange(len(times)), times.searchsorted(cuts)), strict=True
+    ):
         if len(rows):
             scores[rows] = model.score(sources[rows], targets[rows], times[rows])
         if cut is not None and (made := _lists_at(model, cut, uniform, rng)):
@@ -56,7 +58,7 @@ def fit_heads(model: Model, start: int | None, stop: int, rng: np.random.Generat
     if heads.forecaster:
         heads.chance = PairChance().to(model.device)
         if lists:
-            heads.chance.fit(*map(torch.cat, zip(*lists, strict=True)), rng=rng)  # type: ignore[misc]
+            heads.chance.fit(*Lists._make(map(torch.cat, zip(*lists, strict=True))), rng)
 
 
 def _cut_offs(times: np.ndarray, start: int, horizon: int) -> list[int]:
@@ -101,9 +103,15 @@ def _lists_at(model: Model, cut: int, uniform: NegativeSampler, rng: np.random.G
     targets = np.hstack([likely, picked, others]).astype(np.int32)
     is_other = ~np.isin(rows | others, true) & ~rows_contain(likely, others)
     weights = np.hstack(
-        [likely != UNKNOWN, shown * np.maximum(counts / PICKED, 1)[:, None], is_other * len(uniform.nodes) / OTHERS]
+        [
+            likely != UNKNOWN,
+            shown * np.maximum(counts / PICKED, 1)[:, None],
+            is_other * len(uniform.nodes) / OTHERS,
+        ]
     )
-    weights *= history.is_known(targets, history.log.position(cut)) | np.isin(targets, model.catalogue_targets())
+    weights *= history.is_known(targets, history.log.position(cut)) | np.isin(
+        targets, model.catalogue_targets()
+    )
     weights *= (targets != sources[:, None]) | model.settings.allow_self
     inputs = model.heads.read(history, sources, times)
     return Lists(

@@ -269,6 +269,7 @@ class Objective(ABC):
 
     def finish(self) -> None:
         """Whatever training must wait until the heads are fitted."""
+        return
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.model.parameters(), self.model.settings.learning_rate, fused=True)

@@ -231,13 +231,13 @@ class EventStore:
         return mapping.settings if mapping else None
 
     def attach(self, connection: duckdb.DuckDBPyConnection) -> None:
-        """Create the views `events` and `rejected`."""
+        """Create the views `events`, `rejected` and `nodes`."""
         state = self._state()
-        require_whole([state], self._part_store, (EVENTS, REJECTS), thorough=False)
+        require_whole([state], self._part_store, (EVENTS, REJECTS, NODE_TABLE), thorough=False)
         try:
             views.attach(state, self._part_store, connection)
         except duckdb.Error:
-            self._whole(EVENTS, REJECTS)
+            self._whole(EVENTS, REJECTS, NODE_TABLE)
             raise
 
     def history(self) -> list[dict[str, Any]]:

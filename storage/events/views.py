@@ -1,4 +1,4 @@
-"""The store as DuckDB sees it: two views, and figures about each ingest."""
+"""The store as DuckDB sees it: three views, and figures about each ingest."""
 
 from collections import defaultdict
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 
 from ...pipelines.clock import Clock
 from ...pipelines.duck import connect, name, parquet_files
+from ...pipelines.events import NAME, OWN
 from ...pipelines.ingest.assembly import own_columns
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Part, PartStore
@@ -34,6 +35,24 @@ def attach(state: State, part_store: PartStore, connection: duckdb.DuckDBPyConne
     connection.execute(
         f'CREATE OR REPLACE VIEW rejected AS SELECT file, line, reason, source, target, "row" FROM {rejects}'
     )
+    connection.execute(f"CREATE OR REPLACE VIEW nodes AS {_nodes(state, mapping, part_store, connection)}")
+
+
+def _nodes(state: State, mapping: Mapping, part_store: PartStore, db: duckdb.DuckDBPyConnection) -> str:
+    """Every id that has an event or a row in the node table, with that row's name and own columns."""
+    sides = {end: end if mapping.settings.graph == "bipartite" else "node" for end in ("source", "target")}
+    ids = " UNION ".join(f"SELECT {end} AS node, '{side}' AS side FROM events" for end, side in sides.items())
+    if state.node_table is None:
+        return f"SELECT *, NULL::VARCHAR AS name FROM ({ids})"
+    table = parquet_files([part_store.path(state.node_table.name)])
+    stored = db.sql(f"FROM {table}").columns
+    columns = {NAME: f"trim({NAME})" if NAME in stored else "NULL::VARCHAR"}
+    for column in stored:
+        if column.startswith(OWN) and column != OWN:
+            columns.setdefault(column.removeprefix(OWN), name(column))
+    shown = ", ".join(f"nullif({value}, '') AS {name(column)}" for column, value in columns.items())
+    unlisted = f"FROM ({ids}) ANTI JOIN {table} USING (node, side)"
+    return f"SELECT node, side, {shown} FROM {table} UNION ALL BY NAME {unlisted}"
 
 
 def _select(parts: list[Part], own: dict[str, str], mapping: Mapping, part_store: PartStore) -> str:

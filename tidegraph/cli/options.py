@@ -34,6 +34,7 @@ LOG_FLAGS = {
 TASK_FLAGS = {
     "where": ("SQL", "Which rows count at all. Several must all hold; '' clears it."),
     "goal": ("SQL", "Which of them to predict; the others stay as context."),
+    "value": ("SQL", "What a row is worth, such as Quantity * UnitPrice, to forecast each source's."),
     "horizon": ("LENGTH", "How far ahead lists should hold: 7d, 12h or a number in the log's unit."),
     "device": ("DEVICE", "auto (the default), cpu or cuda."),
     "seed": ("NUMBER", "The random seed."),
@@ -138,7 +139,10 @@ def assignments(texts: Iterable[str], flag: str) -> dict[str, str]:
         name, equals, value = text.partition("=")
         if not equals or not name.strip():
             raise SettingsError(f"Cannot read {flag} {text}. Write {flag} KEY=VALUE.")
-        pairs[name.strip().replace("-", "_")] = value
+        keys = name.strip().replace("-", "_").split(".")
+        if keys[0] == "lists":  # a list's name is the user's own
+            keys[1:2] = name.strip().split(".")[1:2]
+        pairs[".".join(keys)] = value
     return pairs
 
 
@@ -169,13 +173,11 @@ def _request(given: dict[str, Any]) -> Request:
         repeated[name].append(value_of(value))
     flags: dict[str, Any] = {}
     for name, values in (repeated | {name: values for name, values in given.items() if values}).items():
-        (table, dot, key), value = name.partition("."), _one_value(name, values)
-        flags[table] = _table(flags, table) | {key: value} if dot else value
-    settings = read_config(config) if config else {}
-    settings |= {
-        name: _table(settings, name) | value if isinstance(value, dict) else value
-        for name, value in flags.items()
-    }
+        nested = _one_value(name, values)
+        for key in reversed(name.split(".")):
+            nested = {key: nested}
+        flags = _merged(flags, nested)
+    settings = _merged(read_config(config) if config else {}, flags)
     workspace = workspace or settings.get("workspace")
     logs = checked_logs(settings.get("logs", []), workspace)
     settings, own = (
@@ -184,8 +186,10 @@ def _request(given: dict[str, Any]) -> Request:
     return Request(workspace, logs, logs if "logs" in flags else [], settings, own, config, as_json)
 
 
-def _table(settings: dict[str, Any], name: str) -> dict[str, Any]:
-    return settings[name] if isinstance(settings.get(name), dict) else {}
+def _merged(settings: Any, over: Any) -> Any:
+    if not (isinstance(settings, dict) and isinstance(over, dict)):
+        return over
+    return settings | {name: _merged(settings.get(name), value) for name, value in over.items()}
 
 
 def _one_value(name: str, values: list[Any]) -> Any:
@@ -201,7 +205,7 @@ def _one_value(name: str, values: list[Any]) -> Any:
         return [
             entry for value in values for entry in (value if isinstance(value, list) else [{"file": value}])
         ]
-    if name in ("where", "goal", "allow", "block"):
+    if name in ("where", "goal", "value", "allow", "block") or name.startswith("lists."):
         raise SettingsError(
             f"{name} is given twice, and the two could be joined in more than one way. Give it once."
         )

@@ -33,7 +33,11 @@ def show_rows(rows: "DuckDBPyRelation", key: str, output: Path | None, as_json: 
         _write_json(rows, key, sys.stdout)
     elif sys.stdout.isatty():
         shown = rows.limit(ROWS_ON_SCREEN + 1).project("COLUMNS(*)::VARCHAR").fetchall()
-        print(table(rows.columns, shown[:ROWS_ON_SCREEN]))
+        places: Sequence[int] = range(len(rows.columns))
+        if key != "rows" and shown:  # an answer has the same columns for every model and log
+            places = [place for place in places if any(row[place] is not None for row in shown)]
+        header, *cells = ([row[place] for place in places] for row in (rows.columns, *shown[:ROWS_ON_SCREEN]))
+        print(table(header, cells))
         if len(shown) > ROWS_ON_SCREEN:
             print(f"These are the first {ROWS_ON_SCREEN} rows. A pipe or --output gets them all.")
     else:

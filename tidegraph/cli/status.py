@@ -10,7 +10,7 @@ from .options import Request, with_request
 if TYPE_CHECKING:
     from ..storage.workspace import Workspace
 
-RULES = ("where", "goal", "horizon", "allow_self", "allow_seen", "allow", "block")
+RULES = ("where", "goal", "value", "horizon", "allow_self", "allow_seen", "allow", "block", "lists")
 Section = tuple[dict[str, Any], dict[str, str]]  # facts for programs, and lines for people
 
 

@@ -35,10 +35,26 @@ def look_up(db: DuckDBPyConnection, name: str) -> dict[str, Any]:
         "WHERE source = $name OR target = $name",
         {"name": name},
     )
-    return {
+    found = {
         "roles": [found for role in OTHER_ROLE if (found := _history(db, name, role))],
         "recommendations": rows(db, "FROM recommendations WHERE source = $name ORDER BY rank", name=name),
+        "lists": rows(db, "FROM lists WHERE source = $name ORDER BY list, rank", name=name),
+        "related": rows(db, "FROM related WHERE target = $name ORDER BY rank", name=name),
+        "forecasts": rows(db, "FROM forecasts WHERE source = $name", name=name),
         "clusters": _clusters(db, name),
+    }
+    shown = [name, *(event[history["other"]] for history in found["roles"] for event in history["latest"])]
+    return found | {"names": _names(db, shown)}
+
+
+def _names(db: DuckDBPyConnection, ids: list[str]) -> dict[tuple[str, str], str]:
+    """By id and role."""
+    named = rows(db, "SELECT node, side, name FROM nodes WHERE name IS NOT NULL AND node IN $ids", ids=ids)
+    return {
+        (row["node"], role): row["name"]
+        for row in named
+        for role in OTHER_ROLE
+        if row["side"] in (role, "node")
     }
 
 

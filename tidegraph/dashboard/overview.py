@@ -22,7 +22,7 @@ ScoreSeries = dict[tuple[str, str], dict[int, float]]  # by scorer and metric, t
 def overview(db: DuckDBPyConnection) -> dict[str, Any]:
     entries = rows(db, "FROM runs ORDER BY published_at DESC LIMIT $most", most=RECENT_RUNS)
     for entry in entries:  # tables from before there were refreshes lack the column
-        entry.setdefault("trained", entry["action"] == "run")
+        entry["trained"] = entry["action"] == "run" if entry["trained"] is None else entry["trained"]
     scores = _scores(db, [entry["version"] for entry in entries if entry["action"] == "run"])
     figures = {
         "mrr": _against_baselines(scores, "mrr"),

@@ -119,7 +119,10 @@ class DyRep(RecurrentModel):
         log = self.history.log
         if self.association_codes:
             return np.where(np.isin(log.kind[events], self.association_codes), ASSOCIATION, COMMUNICATION)
-        first, settled = np.ones(len(events), bool), self.history.settled  # a repeated association does no harm
+        first, settled = (
+            np.ones(len(events), bool),
+            self.history.settled,
+        )  # a repeated association does no harm
         first[events < settled] = self._first_events(log[:settled], events[events < settled])
         return np.where(first, ASSOCIATION, COMMUNICATION)
 

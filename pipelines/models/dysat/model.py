@@ -62,7 +62,9 @@ class DySAT(EmbeddingModel):
             try:
                 yield
             finally:
-                settled = {pair: each for pair, each in self._snapshots.items() if pair[1] <= self.history.settled}
+                settled = {
+                    pair: each for pair, each in self._snapshots.items() if pair[1] <= self.history.settled
+                }
                 self._period_index, self._snapshots, self._position = periods, snapshots | settled, -1
 
     def erase(self, node: int) -> None:

@@ -137,7 +137,9 @@ def draw(
         len(uniform.nodes) / (~is_hard).sum(1, keepdims=True),
     )
     negatives = np.where(is_hard, np.take_along_axis(pool, order, 1), easy)
-    weights = np.where(is_hard, 1 / chances[order], easy_weight * ~rows_contain(np.hstack([pool, true]), easy))
+    weights = np.where(
+        is_hard, 1 / chances[order], easy_weight * ~rows_contain(np.hstack([pool, true]), easy)
+    )
     chosen = _some_of(true, most_true, rng)
     in_pool = chosen[:, :, None] == pool[:, None, :]
     own_weights = np.where(in_pool.any(2), 1 / chances[in_pool.argmax(2)], easy_weight)

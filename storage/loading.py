@@ -1,0 +1,53 @@
+"""Open a model wherever a user may have it: a saved folder, a workspace, an MLflow package or a registry."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..pipelines.errors import InputError
+from ..pipelines.ingest import redact
+from ..pipelines.recommending import Recommender, saved
+from .pyfunc import Package
+from .releases import MODEL, require_release
+from .workspace import DEFAULT_WORKSPACE, Workspace
+
+MLFLOW_SCHEMES = ("models:/", "runs:/")
+
+
+def load(
+    folder: str | os.PathLike[str], device: str = "auto", *, workspace: str | os.PathLike[str] | None = None
+) -> Recommender:
+    """A saved model, a workspace's champion, a `published/model`, or a `models:/` or `runs:/` URI.
+
+    A URI is looked up where MLflow has been told to track, or else in the `workspace`.
+    """
+    if isinstance(folder, str) and folder.startswith(MLFLOW_SCHEMES):
+        with TemporaryDirectory(prefix="tidegraph-") as scratch:
+            return load(_download(folder, scratch, workspace), device)
+    path = Path(folder).expanduser().resolve()  # once, because `published` may move while this reads
+    if (path / saved.MANIFEST).exists():
+        return saved.load(path, device)
+    for package in (path, path / MODEL):
+        if (package / "MLmodel").exists():
+            return Package(package, device).recommender
+    if any((path / name).exists() for name in ("workspace.json", "releases")):
+        return Package(require_release(Workspace(path)).package, device).recommender
+    return saved.load(path, device)  # which says what is missing
+
+
+def _download(uri: str, scratch: str, workspace: str | os.PathLike[str] | None) -> str:
+    import mlflow
+    from mlflow.exceptions import MlflowException
+
+    from .tracking import connect, registry_uri
+
+    place: dict[str, str] = {}
+    if workspace or not (mlflow.is_tracking_uri_set() or registry_uri()):
+        tracking = connect(Workspace(workspace or DEFAULT_WORKSPACE)).tracking_uri
+        place = {"tracking_uri": tracking, "registry_uri": registry_uri() or tracking}
+    try:
+        return mlflow.artifacts.download_artifacts(uri, dst_path=scratch, **place)
+    except MlflowException as error:
+        if error.get_http_status_code() >= 500:
+            raise
+        raise InputError(f"Cannot find the model {uri}: {redact(error.message)}") from None
