@@ -19,8 +19,8 @@ class Settings(BaseModel):
             return cls.model_validate(dict(values))
         except ValidationError as error:
             problem = error.errors()[0]
-            if isinstance(cause := problem.get("ctx", {}).get("error"), SettingsError) and problem["loc"]:
-                raise cause from None
+            if problem["loc"] == ("lists",) and "ctx" in problem:  # it names the list, and shows no ids
+                raise problem["ctx"]["error"] from None
             reason = problem["msg"].removeprefix("Value error, ")
             subject = (
                 f"The setting {problem['loc'][0]}={problem['input']!r}" if problem["loc"] else "A setting"

@@ -38,16 +38,20 @@ def load(
 def _download(uri: str, scratch: str, workspace: str | os.PathLike[str] | None) -> str:
     import mlflow
     from mlflow.exceptions import MlflowException
+    from mlflow.store.artifact.utils.models import get_model_name_and_version
 
     from .tracking import connect, registry_uri
 
-    place: dict[str, str] = {}
-    if workspace or not (mlflow.is_tracking_uri_set() or registry_uri()):
-        tracking = connect(Workspace(workspace or DEFAULT_WORKSPACE)).tracking_uri
-        place = {"tracking_uri": tracking, "registry_uri": registry_uri() or tracking}
     try:
-        return mlflow.artifacts.download_artifacts(uri, dst_path=scratch, **place)
+        if not workspace and (mlflow.is_tracking_uri_set() or registry_uri()):
+            return mlflow.artifacts.download_artifacts(uri, dst_path=scratch)
+        client, location = connect(Workspace(workspace or DEFAULT_WORKSPACE)), uri
+        if uri.startswith(
+            "models:"
+        ):  # MLflow would look it up in the process's registry, whichever it is given
+            location = client.get_model_version_download_uri(*get_model_name_and_version(client, uri))
+        return mlflow.artifacts.download_artifacts(
+            location, dst_path=scratch, tracking_uri=client.tracking_uri
+        )
     except MlflowException as error:
-        if error.get_http_status_code() >= 500:
-            raise
-        raise InputError(f"Cannot find the model {uri}: {redact(error.message)}") from None
+        raise InputError(f"Cannot fetch the model {uri}: {redact(error.message)}") from None

@@ -233,12 +233,17 @@ class EventStore:
     def attach(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Create the views `events`, `rejected` and `nodes`."""
         state = self._state()
-        require_whole([state], self._part_store, (EVENTS, REJECTS, NODE_TABLE), thorough=False)
+        require_whole([state], self._part_store, (EVENTS, REJECTS), thorough=False)
         try:
             views.attach(state, self._part_store, connection)
         except duckdb.Error:
-            self._whole(EVENTS, REJECTS, NODE_TABLE)
+            self._whole(EVENTS, REJECTS)
             raise
+        try:
+            require_whole([state], self._part_store, (NODE_TABLE,), thorough=False)
+            views.attach_nodes(state, self._part_store, connection)
+        except (DamageError, duckdb.Error) as error:
+            views.attach_failing_nodes(str(error), connection)
 
     def history(self) -> list[dict[str, Any]]:
         """Figures about each ingest, oldest first, as plain JSON values."""

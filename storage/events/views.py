@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 
 from ...pipelines.clock import Clock
-from ...pipelines.duck import connect, name, parquet_files
+from ...pipelines.duck import connect, literal, name, parquet_files
 from ...pipelines.events import NAME, OWN
 from ...pipelines.ingest.assembly import own_columns
 from ...pipelines.ingest.mapping import Mapping
@@ -35,11 +35,22 @@ def attach(state: State, part_store: PartStore, connection: duckdb.DuckDBPyConne
     connection.execute(
         f'CREATE OR REPLACE VIEW rejected AS SELECT file, line, reason, source, target, "row" FROM {rejects}'
     )
-    connection.execute(f"CREATE OR REPLACE VIEW nodes AS {_nodes(state, mapping, part_store, connection)}")
 
 
-def _nodes(state: State, mapping: Mapping, part_store: PartStore, db: duckdb.DuckDBPyConnection) -> str:
+def attach_nodes(state: State, part_store: PartStore, connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute(f"CREATE OR REPLACE VIEW nodes AS {_nodes(state, part_store, connection)}")
+
+
+def attach_failing_nodes(cause: str, connection: duckdb.DuckDBPyConnection) -> None:
+    """A damaged node table fails only the queries that read it."""
+    connection.execute(
+        f"CREATE OR REPLACE VIEW nodes AS SELECT '' AS node, '' AS side, '' AS name WHERE error({literal(cause)})"
+    )
+
+
+def _nodes(state: State, part_store: PartStore, db: duckdb.DuckDBPyConnection) -> str:
     """Every id that has an event or a row in the node table, with that row's name and own columns."""
+    mapping = state.mapping or Mapping()
     sides = {end: end if mapping.settings.graph == "bipartite" else "node" for end in ("source", "target")}
     ids = " UNION ".join(f"SELECT {end} AS node, '{side}' AS side FROM events" for end, side in sides.items())
     if state.node_table is None:

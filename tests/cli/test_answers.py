@@ -259,7 +259,7 @@ def test_load_opens_a_model_wherever_it_is(shop, model, monkeypatch):
     for place in (shop.published, shop.published / "model"):
         assert tidegraph.load(place).forecast() == expected
     assert tidegraph.load("models:/tidegraph@champion", workspace=shop.path).forecast() == expected
-    with pytest.raises(tidegraph.InputError, match="Cannot find the model"):
+    with pytest.raises(tidegraph.InputError, match="Cannot fetch the model"):
         tidegraph.load("models:/tidegraph/99", workspace=shop.path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{shop.mlflow}/mlflow.db")
     assert tidegraph.load("models:/tidegraph/1").forecast() == expected

@@ -149,7 +149,7 @@ def test_numbers_in_a_request_are_ids_too(doors):
 
 def test_an_unknown_id_is_said_to_be_one(doors):
     rows, said = command(doors, "--for=7", "--for=nobody", "--for=\x1b[2J", "-k1")
-    assert list(rows[0]) == ["source", "rank", "target", "score", "reason", "known"]
+    assert list(rows[0])[:6] == ["source", "rank", "target", "score", "reason", "known"]
     assert [(row["known"], row["reason"].startswith("unknown source; ")) for row in rows] == [
         (True, False),
         (False, True),

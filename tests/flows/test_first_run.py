@@ -82,11 +82,12 @@ def test_mlflow_has_the_settings_the_curves_and_the_champion(first_run):
     assert all("==" in pin for pin in pins) and any(pin.startswith("torch==") for pin in pins)
 
 
-@pytest.mark.parametrize("name", COLUMNS)
+@pytest.mark.parametrize("name", sorted(COLUMNS.keys() - {"lists"}))
 def test_each_table_says_where_it_comes_from(first_run, name):
     stamps = rows(
         first_run.workspace,
-        f"SELECT DISTINCT run_id, version, as_of = (SELECT max(time) FROM events) FROM {name}",
+        "SELECT DISTINCT run_id, version, as_of = (SELECT max(time) FROM events) FROM read_parquet(?)",
+        str(first_run.workspace.published / f"{name}.parquet"),
     )
     assert stamps == [(first_run.result["run_id"], 1, True)]
 

@@ -16,7 +16,7 @@ from tidegraph.pipelines.errors import SettingsError
 from tidegraph.pipelines.models import MODELS, embedding, model_settings
 from tidegraph.pipelines.models.ranker import model as ranker
 from tidegraph.pipelines.models.ranker.queries import horizon_queries
-from tidegraph.pipelines.recommending import Eligibility, Policy, eligibility, lists
+from tidegraph.pipelines.recommending import Eligibility, Policy, lists
 from tidegraph.pipelines.signals import Signals, cursor
 from tidegraph.pipelines.training.memory import check_event_count
 
@@ -77,7 +77,7 @@ def test_a_hub_is_barred_from_the_same_targets_as_any_source(rows, undirected):
     history = untrained("ranker", events_of(rows)).history
     policy = Policy(Eligibility(allow_seen=False, allow_self=True), history, undirected)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(eligibility, "HUB_EVENTS", 2)
+        patch.setattr("tidegraph.pipelines.recommending.policy.HUB_EVENTS", 2)
         for position in (len(history), len(history) // 2):
             for node in range(len(history.nodes)):
                 assert set(policy.barred(node, position)) == set(

@@ -28,6 +28,9 @@ def scores(model):
     """Of known and unknown pairs, as saved and after more events."""
     sources, targets = ["user-1", "user-2", "newcomer", "user-3"], ["item-1", "item-2", "item-3", "novelty"]
     before = model.score(sources, targets)
+    if model.model.heads.forecaster:
+        before = np.append(before, model.forecast(sources)["events"])
+        before = np.append(before, model.recommend(sources, 1)["score"])
     model.observe(tidegraph.read_events(pd.DataFrame(LATER)))
     return [*before.tolist(), *model.score(sources, targets).tolist()]
 

@@ -4,6 +4,8 @@ import json
 import tarfile
 from pathlib import Path
 
+import mlflow
+import pandas as pd
 import pytest
 
 from tests.services import rows, served
@@ -42,7 +44,12 @@ def test_it_opens_with_its_events_versions_rules_and_answers_and_runs_on(old, cl
         "longer": ["--for=user-1", "-k8"],
     }.items():
         answers = cli("recommend", *asked, *PLACE)["recommendations"]
-        assert answers == [pytest.approx(row | {"known": True}, abs=1e-3) for row in ANSWERS[name]]
+        added = {"known": True, "probability": None, "name": None, "source_name": None}
+        assert answers == [pytest.approx(row | added, abs=1e-3) for row in ANSWERS[name]]
+    assert len(cli("related", "item-1", *PLACE)["related"]) == 5
+    assert "Train it again" in cli("forecast", *PLACE, code=2)
+    package = mlflow.pyfunc.load_model(str(old.published / "model"), suppress_warnings=True)
+    assert len(package.predict(pd.DataFrame({"source": ["user-1"], "target": ["item-1"]}))) == 1
     assert set(Registry(Tracker(old)).versions()) == {1, 2, 3, 4}
     assert len(cli("report", *PLACE)["pages"]) == 2
 

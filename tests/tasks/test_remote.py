@@ -106,7 +106,9 @@ def test_a_run_is_as_good_as_in_one_process_though_a_worker_dies(
     nodes, loads = zip(*notes("shards"), strict=True)
     assert len(set(nodes)) == 2 and set(loads) == {1}
     lists = shards.all_recommendations(Package(require_release(workspace).package).recommender, 10)
-    assert cli("recommend", *place)["recommendations"] == pa.concat_tables(lists).to_pylist()
+    assert cli("recommend", *place)["recommendations"] == [
+        row | {"source_name": None} for row in pa.concat_tables(lists).to_pylist()
+    ]
 
     assert not any(address.encode() in content for content in contents(workspace.path).values())
     assert not cli("run", "--set=retrain_after=null", *place)[
@@ -210,7 +212,7 @@ def test_a_shard_worker_loads_the_model_on_the_device_it_is_given(address, tmp_p
     from tidegraph.tasks.remote.recommending import _recommend
 
     with pytest.raises(SettingsError, match="'cuda:99' is not available"):
-        _recommend(tmp_path, "cuda:99", "call", 1, pa.array(["a"]), 10)
+        _recommend(tmp_path, "cuda:99", "call", 1, pa.array(["a"]), 10, {})
 
 
 def test_a_cancelled_flow_stops_waiting_for_the_workers(joined):

@@ -111,7 +111,11 @@ def test_a_node_table_lists_no_row_for_nobody_and_no_rounded_id(read, tmp_path):
 def test_node_table(read, tmp_path):
     (nodes := tmp_path / "items.csv").write_text("item,title,year\n1.0,Heat,1995\n2,Up,2009\n")
     events = read("user,item,time\n1,1,1\n", nodes=nodes, node_features="year")
-    assert events.nodes.to_pylist()[0] == {"node": "1", "side": "target", "name": "Heat", "features": [1995]}
+    own = {"column.item": "1.0", "column.title": "Heat", "column.year": "1995"}
+    assert (
+        events.nodes.to_pylist()[0]
+        == {"node": "1", "side": "target", "name": "Heat", "features": [1995]} | own
+    )
     for table, message in (("id,name\n1,Heat\n", "which side"), ("item,name\n1,a\n1,b\n", "more than once")):
         nodes.write_text(table)
         with pytest.raises(InputError, match=message):

@@ -103,7 +103,7 @@ def test_saved_weights_find_their_features_by_name(tmp_path):
     )
     width = len(manifest["features"])
     save_file(
-        {name: value.flip(-1) if value.shape[-1] == width else value for name, value in weights.items()},
+        {name: value.flip(-1) if value.shape[-1:] == (width,) else value for name, value in weights.items()},
         tmp_path / "weights.safetensors",
     )
     (tmp_path / "model.json").write_text(json.dumps(manifest | {"features": manifest["features"][::-1]}))

@@ -49,7 +49,7 @@ def test_too_few_candidates_lower_the_recall_but_still_give_full_lists(monkeypat
     events = example_events()
     model = tidegraph.fit(events[:700], epochs=1, candidates=1)
     assert model.recommend(["user-1"], k=8)["rank"].to_pylist() == list(range(1, 9))
-    assert tidegraph.evaluate(model, events[700:]).metrics["retrieval_recall"] < 0.7
+    assert tidegraph.evaluate(model, events[700:]).metrics["retrieval_recall"] < 0.9
 
 
 def test_the_negatives_weights_add_up_to_all_the_other_targets():

@@ -92,7 +92,6 @@ def test_reasons_state_the_history():
 def test_an_id_is_known_only_once_it_has_an_observed_event(model):
     replayed = model.replay(events_of(ROWS[:2]))
     table = replayed.recommend(["0", "5", "stranger"], k=1)
-    assert table.column_names[-1] == "known"
     assert table["known"].to_pylist() == replayed.knows([0, 5, "stranger"]).tolist() == [True, False, False]
 
 

@@ -32,7 +32,7 @@ def test_training_stops_after_patience_and_keeps_the_best_epoch(monkeypatch):
         return [0.5, 0.7, 0.6, 0.7][len(weights) - 1]
 
     monkeypatch.setattr(Objective, "validate", validate)
-    model, training = trained(epochs=10, patience=2)
+    model, training = trained(epochs=10, patience=2, horizon=0)
     assert (len(training.epochs), training.best_epoch) == (4, 2)
     assert_same_weights(model, weights[1])
 
