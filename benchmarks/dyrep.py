@@ -22,7 +22,7 @@ def scores(data: Path, **settings: Any) -> list[str]:
     later = np.flatnonzero(events.table["kind"].to_numpy() == "communication")
     later = later[later >= TRAINING_EVENTS]
     ranks = ranks_among_all(model, (2 * later[:, None] + np.arange(2)).ravel())
-    errors = [f"{own['time_error']:.2f}" for own in model.model.own_measures(2 * later).values()]
+    errors = [f"{own['time_error']:.2f}" for own in model.model.time_errors(2 * later).values()]
     return [f"{ranks.mean():.1f}", f"{np.mean(ranks <= 10):.3f}", *errors]
 
 

@@ -13,23 +13,26 @@ from .input import ClusterInput
 from .settings import ClusterSettings
 
 
+def is_made_for_clusters(name: str) -> bool:
+    """Such a model has `centres`. It trains on every event, and its embeddings are clustered as they are."""
+    return "centres" in model_class(name).settings_type.model_fields
+
+
 def settings_of_model(settings: ClusterSettings, **defaults: Any) -> ModelSettings:
-    if model_class(settings.cluster_model).made_for_clusters:
+    if is_made_for_clusters(settings.cluster_model):
         defaults |= {"validation": 0} | ({"centres": settings.clusters} if settings.clusters else {})
     return model_settings(settings.cluster_model, defaults | settings.cluster_settings)
 
 
 def can_reuse(name: str, settings: ClusterSettings) -> bool:
     """Whether a model of that name, trained for links, is the one whose embeddings are asked for."""
-    return name == settings.cluster_model and not (
-        model_class(name).made_for_clusters or settings.cluster_settings
-    )
+    return name == settings.cluster_model and not (is_made_for_clusters(name) or settings.cluster_settings)
 
 
 def trained(cluster_input: ClusterInput, name: str, settings: ModelSettings, progress: bool) -> Recommender:
     as_prepared = not (settings.validation or settings.where or settings.goal)
     dataset = cluster_input.dataset if as_prepared else prepare_for(cluster_input.read_events(), settings)
-    return fit_prepared(dataset, name, settings, progress=progress, forecasts=False)
+    return fit_prepared(dataset, name, settings, progress=progress, heads=False)
 
 
 def embeddings_of(cluster_input: ClusterInput, fitted: Recommender) -> np.ndarray:
@@ -46,7 +49,7 @@ def embeddings_of(cluster_input: ClusterInput, fitted: Recommender) -> np.ndarra
 
 def points_of(embeddings: np.ndarray, name: str) -> np.ndarray:
     """In a model trained for links, an embedding's length mostly tells how busy the node is."""
-    if model_class(name).made_for_clusters:
+    if is_made_for_clusters(name):
         return embeddings
     directions = normalize(embeddings)
     return normalize(directions - directions.mean(0))

@@ -19,7 +19,7 @@ from ..recommending.intake import selected
 from ..training.memory import check_memory
 from ..training.settings import ModelSettings
 from .checks import check_clustering
-from .embedding import can_reuse, embeddings_of, points_of, settings_of_model, trained
+from .embedding import can_reuse, embeddings_of, is_made_for_clusters, points_of, settings_of_model, trained
 from .identity import inherited_ids
 from .input import ClusterInput, named, row_numbers, unsplit, whole_dataset
 from .labels import UNLABELLED, read_labels
@@ -115,10 +115,7 @@ def cluster_prepared(
     metrics = {"clusters": k, **graph_measures(traffic)}
     if shared.any():
         metrics["churn"] = float((ids[labels] != before)[shared].mean())
-    retrain = (
-        model_class(settings.cluster_model).made_for_clusters
-        and len(cluster_input.log) <= MOST_EVENTS_RETRAINED
-    )
+    retrain = is_made_for_clusters(settings.cluster_model) and len(cluster_input.log) <= MOST_EVENTS_RETRAINED
     if settings.cluster_reruns:
         metrics["stability"] = _stability(cluster_input, settings, of_model, found, retrain)
     if settings.labels:

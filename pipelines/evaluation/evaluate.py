@@ -11,9 +11,12 @@ from ..clock import Clock
 from ..errors import InputError
 from ..events import Events
 from ..graph import EventLog
+from ..models.embedding import EmbeddingModel
 from ..recommending import Eligibility, Policy, Recommender, Scorer
 from ..recommending.intake import selected
 from ..recommending.lists import retrieves
+from ..training.abilities import ExplainsScores, PredictsTimes
+from .ablation import WithoutEmbeddings, gain
 from .baselines import baselines
 from .forecasts import forecast_metrics, judge_forecasts
 from .horizon import cut_offs, judge_horizon
@@ -34,6 +37,7 @@ class Evaluation:
     own_measures: dict[str, dict[str, float]]
     retrieval: dict[str, Any] | None  # None when every target is ranked
     signals: dict[str, list[dict[str, Any]]]
+    embeddings: dict[str, dict[str, Any]]  # by headline metric, what they add to the pair's history
     forecasts: dict[str, Any] | None
     lists: dict[str, Judgement | None]  # the named ones; None for one that no event was eligible for
     horizon_ticks: int
@@ -50,7 +54,8 @@ class Evaluation:
             f"retrieval_{name}": self.retrieval[name] for name in ("recall", "mrr_kept") if self.retrieval
         }
         forecast = forecast_metrics(self.forecasts) if self.forecasts else {}
-        return self._by_scorer[MODEL] | self.own_measures.get(MODEL, {}) | retrieved | forecast
+        without = {f"{metric}_without_embeddings": own["without"] for metric, own in self.embeddings.items()}
+        return self._by_scorer[MODEL] | self.own_measures.get(MODEL, {}) | retrieved | forecast | without
 
     @property
     def baselines(self) -> dict[str, dict[str, float]]:
@@ -65,6 +70,7 @@ class Evaluation:
             "own_measures": self.own_measures,
             "retrieval": self.retrieval,
             "signals": self.signals,
+            "embeddings": self.embeddings,
             "forecasts": self.forecasts,
             "lists": {name: judged and judged.summary(self.clock) for name, judged in self.lists.items()},
         }
@@ -128,19 +134,31 @@ def evaluate_from(
     period = model.horizon or schema.default_horizon
     cuts = cut_offs(history.log.time[start:], period)
 
-    def judge_lists(under: Policy, most: int | None) -> Judgement | None:
-        return judge_horizon(scorers, under, cuts, period, most, np.random.default_rng(0))
+    def judge_lists(those: Mapping[str, Scorer], under: Policy, most: int | None) -> Judgement | None:
+        return judge_horizon(those, under, cuts, period, most, np.random.default_rng(0))
 
-    horizon = judge_lists(policy, sample) if model.horizon else None
-    fewer = min(sample_size(sample, policy), NAMED_LISTS_JUDGED)
-    lists = {
-        name: judge_lists(policy.narrowed(own, schema.clock), fewer) for name, own in rules.lists.items()
-    }
-    forecasts = judge_forecasts(model, policy, cuts) if model.heads.forecaster else None
+    horizon = judge_lists(scorers, policy, sample) if model.horizon else None
+    fewer, embeddings = min(sample_size(sample, policy), NAMED_LISTS_JUDGED), {}
+    if isinstance(model, EmbeddingModel) and model.pair_term:
+        alone = {MODEL: WithoutEmbeddings(model)}
+        again = judge_next_event(alone, policy, start, sample, np.random.default_rng(0))
+        pairs = [(next_event, again and again[0]), (horizon, horizon and judge_lists(alone, policy, sample))]
+        embeddings = {whole.headline: gain(whole, without) for whole, without in pairs if whole and without}
     retrieval = None
     if retrieves(model, policy, len(history)):
         retrieval = judge_retrieval(model, policy, slots, next_event.scores.values[MODEL]["mrr"])
-    measures, signals = model.own_measures(slots), model.signal_shares(start)
     return Evaluation(
-        next_event, horizon, measures, retrieval, signals, forecasts, lists, model.horizon, schema.clock
+        next_event,
+        horizon,
+        own_measures=model.time_errors(slots) if isinstance(model, PredictsTimes) else {},
+        retrieval=retrieval,
+        signals=model.signal_shares(start) if isinstance(model, ExplainsScores) else {},
+        embeddings=embeddings,
+        forecasts=judge_forecasts(model, policy, cuts) if model.heads.forecaster else None,
+        lists={
+            name: judge_lists(scorers, policy.narrowed(own, schema.clock), fewer)
+            for name, own in rules.lists.items()
+        },
+        horizon_ticks=model.horizon,
+        clock=schema.clock,
     )

@@ -4,24 +4,40 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..graph import History
+from ..graph import Dataset, History, Schema
 from ..graph.arrays import distinct, slices
 from ..training.model import Model
+from ..training.settings import ModelSettings
+from .pair_history import PairTerm, fit_pair_term
 
 NODES_AT_ONCE = 1024  # small enough that a chunk's neighbourhoods stay in cache
 PAIRS_AT_ONCE = 16_384
 
 
+class EmbeddingSettings(ModelSettings):
+    pair_history: bool = True
+
+    @classmethod
+    def from_format_3(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return values | dict.fromkeys({"pair_history", "infer_newcomers"} & cls.model_fields.keys(), False)
+
+
 class EmbeddingModel(Model):
+    settings: EmbeddingSettings
+    pair_term: PairTerm | None
     # For long lists of candidates: the moment, which nodes are encoded for it so far, and their vectors.
     _encoded: tuple[tuple[int, int, int], np.ndarray, Tensor] | None = None
+
+    def __init__(self, settings: EmbeddingSettings, schema: Schema) -> None:
+        super().__init__(settings, schema)
+        self.pair_term = None
 
     @abstractmethod
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
@@ -54,7 +70,7 @@ class EmbeddingModel(Model):
             yield slice(start, stop)
 
     def pair_scores(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> Tensor:
-        """`score` from the state as it stands, which is also how training scores."""
+        """`embedding_scores` from the state as it stands, which is also how training scores."""
         queries, width = targets.shape
         embeddings = self.encode(np.column_stack([sources, targets]).ravel(), times.repeat(1 + width))
         left, right = embeddings.view(queries, 1 + width, -1).split([1, width], 1)
@@ -71,10 +87,48 @@ class EmbeddingModel(Model):
         """`pair_scores`, given the `target_vectors` [Q, C, d]."""
         return self.decode(self.as_sources(self.encode(sources, times), sources, times).unsqueeze(1), vectors)
 
-    @torch.no_grad()
     def score(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
     ) -> np.ndarray:
+        return self._with_history(
+            sources, targets, times, self.embedding_scores(sources, targets, times), ahead
+        )
+
+    def score_all(
+        self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
+    ) -> np.ndarray:
+        scores, times = self.all_embedding_scores(sources, targets, time), np.full(len(sources), time)
+        return self._with_history(sources, np.broadcast_to(targets, scores.shape), times, scores, ahead)
+
+    def _with_history(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, scores: np.ndarray, ahead: bool
+    ) -> np.ndarray:
+        if self.pair_term is None:
+            return scores
+        ahead = ahead and self.horizon > 0
+        scores = self.pair_term(self, sources, targets, times, scores, ahead)
+        return self.heads.adjusted(self.history, sources, times, scores, ahead)
+
+    def score_without_embeddings(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
+    ) -> np.ndarray:
+        assert self.pair_term
+        return self.pair_term(self, sources, targets, times, None, ahead and self.horizon > 0)
+
+    def held_out(self, dataset: Dataset, epochs: int, rng: np.random.Generator) -> tuple[Model, int | None]:
+        return fit_pair_term(self, dataset, epochs, rng) if self.settings.pair_history else (self, None)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return self.pair_term.columns if self.pair_term else None
+
+    def load_saved(self, weights: dict[str, Tensor], feature_names: list[str] | None) -> None:
+        self.pair_term = PairTerm(self.tasks, feature_names) if feature_names else None
+        self.load_state_dict(weights)
+
+    @torch.no_grad()
+    def embedding_scores(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The paper's decoder alone."""
         if targets.size > PAIRS_AT_ONCE and times[0] == times[-1]:
             return self._score_at_one_time(sources, targets, times)
         scores = np.empty(targets.shape, np.float32)
@@ -83,9 +137,7 @@ class EmbeddingModel(Model):
         return scores
 
     @torch.no_grad()
-    def score_all(
-        self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
-    ) -> np.ndarray:
+    def all_embedding_scores(self, sources: np.ndarray, targets: np.ndarray, time: int) -> np.ndarray:
         embeddings = self._encode_at(np.concatenate([sources, targets]), time)
         left = self.as_sources(embeddings[: len(sources)], sources, np.full(len(sources), time))
         right = self.as_targets(embeddings[len(sources) :], targets, np.full(len(targets), time))

@@ -12,9 +12,8 @@ from torch import Tensor
 from ..graph import Schema
 from ..graph.batch_index import BatchIndex
 from ..training.model import FEWER_DIMENSIONS, Objective
-from ..training.settings import ModelSettings
 from ..training.transfer import upload
-from .embedding import EmbeddingModel
+from .embedding import EmbeddingModel, EmbeddingSettings
 
 ROWS_PER_EVENT = 30  # of the state's size, that a training step holds for each of its events
 SavedRows = tuple[int, np.ndarray, dict[str, Tensor]]  # a position, some nodes, and their state there
@@ -26,7 +25,7 @@ class MemoryModel(EmbeddingModel):
     state: dict[str, Tensor]  # each with a row for every node
     position: int  # events in the state
 
-    def __init__(self, settings: ModelSettings, schema: Schema) -> None:
+    def __init__(self, settings: EmbeddingSettings, schema: Schema) -> None:
         super().__init__(settings, schema)
         self.batch_index = BatchIndex()
 

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from ..graph import Schema
 from ..graph.arrays import slices
-from ..training.settings import ModelSettings
 from .lookups import Lookup, LookupAdam
 from .memory import MemoryModel, MemoryObjective
+from .newcomers import StaticSettings, with_newcomers
 
 EVENTS_AT_ONCE = 2048  # a larger timestamp is taken in several parts
 
@@ -24,9 +24,10 @@ class RecurrentModel(MemoryModel):
     shares that work and its gradient.
     """
 
+    settings: StaticSettings
     static: Lookup
 
-    def __init__(self, settings: ModelSettings, schema: Schema, size: int) -> None:
+    def __init__(self, settings: StaticSettings, schema: Schema, size: int) -> None:
         super().__init__(settings, schema)
         self.start = nn.Parameter(torch.rand(size))
         self.node_input = nn.Linear(schema.node_scaler.width, size) if schema.node_scaler.width else None
@@ -67,6 +68,11 @@ class RecurrentModel(MemoryModel):
 
     def erase(self, node: int) -> None:
         self.static.erase(node)
+
+    def static_at(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        if not self.settings.infer_newcomers:
+            return self.static(nodes)
+        return with_newcomers(self, self.static, nodes, times, same_side=True)
 
     def run_pending(self, stop: int) -> Tensor:
         """[slots, memory_size]: memories after each event from the state's position to `stop`, kept for `read`."""

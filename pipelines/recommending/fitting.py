@@ -36,7 +36,7 @@ def fit(
     if not chosen.validation or chosen.epochs == 1:
         return fit_prepared(dataset, model, chosen, progress=show)
     trial = split(dataset, events, stops), model, chosen.abridged()
-    validated = fit_prepared(*trial, progress=show, forecasts=False).training
+    validated = fit_prepared(*trial, progress=show, heads=False).training
     return fit_prepared(dataset, model, chosen, validated=validated, progress=show)
 
 

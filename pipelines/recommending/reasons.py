@@ -12,6 +12,7 @@ from ..graph.arrays import slices
 from ..signals.features import COLUMN
 from ..signals.features.likeness import SCALE
 from ..signals.tallies import scales
+from ..training.abilities import ExplainsScores
 from ..training.model import Model
 
 PAIRS_AT_ONCE = 8192
@@ -49,7 +50,8 @@ def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -
         query = sources[part], some, np.full(len(some), time)
         features = model.signals.features(*query)
         likeness = features[..., alike].sum(2) / max(len(alike), 1)
-        facts = np.dstack([features[..., named], likeness, model.affinities(*query)])
+        affinity = model.affinities(*query) if isinstance(model, ExplainsScores) else np.zeros_like(likeness)
+        facts = np.dstack([features[..., named], likeness, affinity])
         return [_reason(ago, Facts._make(row)) for row in facts[some != 0].tolist()]
 
     parts = slices(len(sources), max(PAIRS_AT_ONCE // targets.shape[1], 1)) if targets.size else []

@@ -19,6 +19,7 @@ from ..graph.vocabulary import SOURCE, TARGET
 from ..ids import as_ids
 from ..settings import refuse_unknown
 from ..training import Training
+from ..training.abilities import HasSnapshots, PredictsTimes
 from ..training.model import Model
 from ..training.settings import Filter
 from . import answers
@@ -134,6 +135,10 @@ class Recommender:
         The times follow the newest observed event: ISO text on a calendar, or else numbers in the log's unit.
         """
         with self._lock:
+            if not isinstance(self.model, PredictsTimes):
+                raise SettingsError(
+                    f"{type(self.model).__name__} does not predict times. Fit with model='dyrep'."
+                )
             left, right = self._pairs(sources, targets)
             waits = self.model.waits(left, right, np.full(len(left), self._ticks(None)))
             return np.array([self.model.schema.clock.written(self.newest + int(wait)) for wait in waits])
@@ -231,6 +236,10 @@ class Recommender:
     def embed_steps(self, nodes: Any = None) -> pa.Table:
         """As `embed`, at each of a snapshot model's latest steps, with the time of the last event up to it."""
         with self._lock:
+            if not isinstance(self.model, HasSnapshots):
+                raise SettingsError(
+                    f"{type(self.model).__name__} has no snapshots. Use embed, or fit with model='dysat'."
+                )
             (ids, known), history = self._observed(nodes), self.model.history
             stops, vectors = self.model.embed_steps(np.append(known, UNKNOWN))
             rows, steps = np.indices(vectors.shape[:2])[:, :-1].reshape(2, -1)
@@ -273,7 +282,7 @@ class Recommender:
         if not self.model.horizon:
             return "It was fitted with horizon=0. Fit it with a horizon."
         if self.model.heads.forecaster:
-            return "Its scores do not compare across sources. Fit with model='ranker'."
+            return "Its scores do not compare across sources. Fit it with pair_history=true."
         return "Its log was no longer than the horizon, or an earlier release trained it. Train it again."
 
     def _observed(self, ids: Any) -> Asked:

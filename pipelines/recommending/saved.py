@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 
 from ..errors import InputError, TidegraphError
 from ..graph import History, Schema
-from ..models import model_class, model_settings
+from ..models import model_class
 from ..training import Epoch, Training, choose_device
 from ..training.model import Model
 from ..training.settings import ModelSettings, files_of
@@ -115,11 +115,13 @@ def describe(folder: Path) -> Description:
             raise InputError(
                 f"{folder} has format {manifest['format']}, and this release reads {FORMAT}. Upgrade tidegraph."
             )
-        training = manifest["training"]
+        training, settings = manifest["training"], manifest["settings"]
+        settings_type = model_class(manifest["model"]).settings_type
+        settings = settings_type.from_format_3(settings) if manifest["format"] <= 3 else settings
         curves = {name: [Epoch(**epoch) for epoch in training.get(name, ())] for name in ("epochs", "refit")}
         return Description(
             manifest["model"],
-            model_settings(manifest["model"], manifest["settings"]),
+            settings_type.parse(settings),
             Schema.model_validate(manifest["schema"]),
             Eligibility.model_validate(manifest["eligibility"]),
             Training(**training | curves),

@@ -6,7 +6,7 @@ from typing import Any
 from . import charts
 from .charts import Figure
 from .verdict import MODEL
-from .wording import label
+from .wording import label, signed
 
 Judged = Mapping[str, Any]
 Table = dict[str, Any]  # the arguments of the `table` macro
@@ -56,6 +56,28 @@ def breakdown(judged: Judged) -> Table:
     table = _comparison([label(name) for name in GROUPS], by_scorer)
     table["rows"].append(["Judged", *(group["rows"] if group else 0 for group in groups)])
     return table
+
+
+def embedding_gains(gains: Mapping[str, Mapping[str, Any]]) -> Table:
+    rows = [
+        [
+            label(metric),
+            own["with"],
+            own["without"],
+            " to ".join(map(signed, own["interval"])),
+            "They add"
+            if own["interval"][0] > 0
+            else "They harm"
+            if own["interval"][1] < 0
+            else "No clear gain",
+        ]
+        for metric, own in gains.items()
+    ]
+    return {
+        "header": ["", "With", "Without", "95% interval of the difference", "Verdict"],
+        "rows": rows,
+        "right": [3],
+    }
 
 
 def signals(shares: Sequence[Mapping[str, Any]]) -> Figure:

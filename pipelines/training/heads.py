@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..forecasting import Heads
 from ..forecasting.chance import PairChance
 from ..forecasting.forecaster import Forecaster, past_cut_offs
 from ..forecasting.outcomes import goal_slots
@@ -29,7 +30,7 @@ class Lists(NamedTuple):
     weights: torch.Tensor
 
 
-def fit_heads(model: Model, start: int | None, stop: int, rng: np.random.Generator) -> None:
+def fit_heads(model: Model, start: int | None, stop: int, rng: np.random.Generator) -> Heads:
     """The model's scores on the events start..stop must be no better than they will be on new ones.
 
     With no `start`, there are no such events, and it gets a forecaster alone.
@@ -38,7 +39,7 @@ def fit_heads(model: Model, start: int | None, stop: int, rng: np.random.Generat
     if model.horizon and forecaster.fit(model.history, model.schema, model.horizon, rng):
         heads.forecaster = forecaster
     if start is None:
-        return
+        return heads
     log, uniform = model.history.log, model.target_sampler(stop)
     cuts = _cut_offs(log.time[:stop], start, model.horizon) if heads.forecaster else []
     sources, targets, times = _contrasts(model, start, stop, uniform, rng)
@@ -59,6 +60,7 @@ def fit_heads(model: Model, start: int | None, stop: int, rng: np.random.Generat
         heads.chance = PairChance().to(model.device)
         if lists:
             heads.chance.fit(*Lists._make(map(torch.cat, zip(*lists, strict=True))), rng)
+    return heads
 
 
 def _cut_offs(times: np.ndarray, start: int, horizon: int) -> list[int]:

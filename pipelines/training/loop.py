@@ -14,6 +14,7 @@ from rich.progress import Progress
 
 from ..errors import SettingsError
 from ..graph import Dataset
+from .abilities import SharesTraining
 from .checkpoint import Checkpoint, Weights
 from .device import choose_device
 from .heads import fit_heads
@@ -54,12 +55,12 @@ def train(
     checkpoint: Path | None = None,
     progress: bool = False,
     workers: Workers = ALONE,
-    forecasts: bool = True,
+    heads: bool = True,
 ) -> tuple[Model, Training]:
     """The model is never shown the test events. `start_from` gives it weights to begin with, where they fit.
 
     After a `validated` training, this one lasts as many epochs as did best there, and follows its choices.
-    Without `forecasts` the model gets no heads. Among several workers, only the first one's model is whole.
+    Without `heads` it gets its own weights alone. Among several workers, only the first one's model is whole.
     """
     device, history = choose_device(settings.device), dataset.history
     if dataset.validation_stop < len(history):
@@ -71,17 +72,19 @@ def train(
         model = model_type(own, dataset.schema).to(device)
         model.attach(history)
         model.take_prepared(dataset.extras)
-        if workers.size == 1:
-            objective = model.objective(dataset.train_stop, rng)
-        else:
+        if workers.size > 1 and isinstance(model, SharesTraining):
             objective = model.shared_objective(dataset.train_stop, rng, workers)
+        else:
+            objective = model.objective(dataset.train_stop, rng)
     if start_from:
         model.start_from(start_from)
     epochs = run_epochs(objective, workers, checkpoint if workers.is_first else None, progress)
     if workers.is_first:
         with _seeded(settings.seed, HEADS_EPOCH, device) as rng:
-            if forecasts:
-                fit_heads(model, objective.honest_start, dataset.train_stop, rng)
+            if heads:
+                model.heads = fit_heads(
+                    *model.held_out(dataset, _best(epochs).epoch, rng), dataset.train_stop, rng
+                )
             objective.finish()
     model.settings = settings
     if validated:

@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..cores import on_all_cores
-from ..errors import SettingsError
 from ..forecasting import Heads
-from ..graph import UNKNOWN, EventLog, History, NegativeSampler, Schema
+from ..graph import UNKNOWN, Dataset, EventLog, History, NegativeSampler, Schema
 from ..graph.arrays import slices
 from ..metrics import average_precision
 from .settings import MOST_CANDIDATES, ModelSettings
@@ -22,7 +21,6 @@ from .transfer import Mirror, upload
 
 if TYPE_CHECKING:
     from ..signals import Signals
-    from .workers import Workers
 
 VALIDATION_EVENTS = 10_000
 SHORTLISTS_AT_ONCE = 128
@@ -40,8 +38,6 @@ class Model(nn.Module, ABC):
     """
 
     settings_type: ClassVar[type[ModelSettings]]
-    # Such a model is clustered as it is, after training on every event; another by its embeddings' directions.
-    made_for_clusters: ClassVar[bool] = False
     history: History
 
     def __init__(self, settings: ModelSettings, schema: Schema) -> None:
@@ -56,9 +52,16 @@ class Model(nn.Module, ABC):
     def objective(self, train_stop: int, rng: np.random.Generator) -> "Objective":
         """Set up training on the history's first `train_stop` events; the rest are for validation."""
 
-    def shared_objective(self, train_stop: int, rng: np.random.Generator, workers: "Workers") -> "Objective":
-        """One worker's share of `objective`, where the settings say `data_parallel`."""
-        raise NotImplementedError
+    def held_out(self, dataset: Dataset, epochs: int, rng: np.random.Generator) -> tuple["Model", int | None]:
+        """After training for `epochs`: a model like this one, for the heads to learn from.
+
+        It scores the training events from the given position on no better than new ones. None means nowhere.
+        """
+        return self, None
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return ("next_event", "horizon") if self.horizon else ("next_event",)
 
     @abstractmethod
     def score(
@@ -92,10 +95,6 @@ class Model(nn.Module, ABC):
         """[Q, any] targets that score best, the best first, from a model that can find them without scoring all."""
         return np.zeros((len(sources), 0), np.int32)
 
-    def affinities(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """[Q, C]: the log of how many times likelier the source's sequence makes each target, or else 0."""
-        return np.zeros(targets.shape, np.float32)
-
     @property
     def reads_catalogue(self) -> bool:
         """Whether it has learned what to make of a target that is in the node table and has no event."""
@@ -110,10 +109,6 @@ class Model(nn.Module, ABC):
 
     def embeddable(self) -> np.ndarray:
         return np.flatnonzero(self.can_embed(np.arange(len(self.history.nodes)))).astype(np.int32)
-
-    def signal_shares(self, start: int) -> dict[str, list[dict[str, Any]]]:
-        """By task, which signals matter on the events from `start`, for a model that can tell."""
-        return {}
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -130,18 +125,6 @@ class Model(nn.Module, ABC):
             name: value for name, value in weights.items() if name in own and own[name].shape == value.shape
         }
         self.load_state_dict(fitting, strict=False)
-
-    def embed_steps(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The position at which each of the latest snapshots ends, and embeddings [nodes, snapshots, d]."""
-        raise SettingsError(f"{type(self).__name__} has no snapshots. Use embed, or fit with model='dysat'.")
-
-    def waits(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """For each pair, the expected ticks until its event, from the later of its two nodes' last events."""
-        raise SettingsError(f"{type(self).__name__} does not predict times. Fit with model='dyrep'.")
-
-    def own_measures(self, slots: np.ndarray) -> dict[str, dict[str, float]]:
-        """Measures of a task only this model has, on these test queries, under `model` and each baseline's name."""
-        return {}
 
     def take_prepared(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Take what the settings' `preparation` made of the training events."""
@@ -261,11 +244,6 @@ class Objective(ABC):
     @abstractmethod
     def losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         """One epoch from a blank state. The optimiser takes a step after each loss."""
-
-    @property
-    def honest_start(self) -> int | None:
-        """From where the trained model scores its training events no better than new ones, if it does anywhere."""
-        return None
 
     def finish(self) -> None:
         """Whatever training must wait until the heads are fitted."""

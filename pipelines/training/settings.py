@@ -108,6 +108,11 @@ class ModelSettings(Settings):
         """Whether several processes can share the training."""
         return False
 
+    @classmethod
+    def from_format_3(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """The settings of a model saved in format 3 or earlier, with whatever was added since turned off."""
+        return values
+
     def abridged(self) -> Self:
         """For a training whose only purpose is to find the best number of epochs."""
         return self

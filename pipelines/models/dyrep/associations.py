@@ -62,8 +62,8 @@ def associate(neighbours: np.ndarray, ends: np.ndarray, associations: np.ndarray
 
 
 def initial_rows(pairs: np.ndarray, nodes: int, width: int) -> np.ndarray:
-    """[nodes, width]: the rows of A after associating `pairs` in order."""
-    neighbours = np.zeros((nodes, width), np.int32)
+    """[nodes, width]: the rows of A after associating, in order, the `pairs` among those nodes."""
+    neighbours, pairs = np.zeros((nodes, width), np.int32), pairs[(pairs < nodes).all(1)]
     associate(neighbours, pairs.astype(np.int32), np.ones(len(pairs), bool))
     return neighbours
 

@@ -161,14 +161,14 @@ class DyRep(RecurrentModel):
         strengthen(self.state["strengths"], changes, rates.flatten().index_select(0, own))
 
     def _stored_rates(self, ends: np.ndarray) -> Tensor:
-        z = self.with_static(self.stored(ends.ravel()), ends.ravel()).view(len(ends), 2, -1)
+        z = self.stored(ends.ravel())
+        z = torch.cat([z, self.static(ends.ravel())], 1) if self.settings.static_dimensions else z
+        z = z.view(len(ends), 2, -1)
         return self.intensity(self.intensity.queries(z[:, 0]), z[:, 1:]).squeeze(2)
 
-    def with_static(self, z: Tensor, nodes: np.ndarray) -> Tensor:
-        return torch.cat([z, self.static(nodes)], 1) if self.settings.static_dimensions else z
-
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
-        return self.with_static(super().encode(nodes, times), nodes)
+        z = super().encode(nodes, times)
+        return torch.cat([z, self.static_at(nodes, times)], 1) if self.settings.static_dimensions else z
 
     def as_sources(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         return self._with_idle(self.intensity.queries(embeddings).flatten(1), nodes, times)
@@ -221,7 +221,7 @@ class DyRep(RecurrentModel):
             own[rows], total[rows] = rates.sum(1).cpu().numpy(), sums.cpu().numpy()
         return predicted_waits(self.schema, self.pace.cpu().numpy(), self.gaps(pairs, times), own, total)
 
-    def own_measures(self, slots: np.ndarray) -> dict[str, dict[str, float]]:
+    def time_errors(self, slots: np.ndarray) -> dict[str, dict[str, float]]:
         """The mean absolute error of each event's time, counted from the later of its nodes' last events."""
         events, gaps = self._true_waits(slots // 2)
         if not len(events):

@@ -6,16 +6,15 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_serializer, field_validator
 
 from ...ingest.credentials import redact
-from ...training.settings import ModelSettings
+from ..newcomers import StaticSettings
 
 
-class DyRepSettings(ModelSettings):
+class DyRepSettings(StaticSettings):
     preparation: ClassVar[str] = "associations:read_associations"
 
     learning_rate: PositiveFloat = 1e-2
     dimensions: PositiveInt = 32
     static_dimensions: NonNegativeInt = 32
-    static_learning_rate: PositiveFloat = 1e-2
     static_dropout: float = Field(0.1, ge=0, lt=1)
     neighbours: PositiveInt = 20
     samples: PositiveInt = 5

@@ -16,6 +16,7 @@ from ...graph.snapshots import Sample, Snapshot, counted, prepared_snapshots
 from ...training.model import Objective
 from ..embedding import NODES_AT_ONCE, EmbeddingModel
 from ..lookups import Lookup
+from ..newcomers import with_newcomers
 from .layers import StructuralAttention, TemporalAttention
 from .objective import WalkObjective
 from .settings import DySATSettings
@@ -113,6 +114,11 @@ class DySAT(EmbeddingModel):
             self._first_serial = self._next_serial
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+        if not self.settings.infer_newcomers:
+            return self._at_last_step(nodes)
+        return with_newcomers(self, self._at_last_step, nodes, times, same_side=False)
+
+    def _at_last_step(self, nodes: np.ndarray) -> Tensor:
         missing = np.unique(nodes[self._serials[nodes] < self._first_serial])
         if len(missing):
             last = np.full(len(missing), len(self._window) - 1)

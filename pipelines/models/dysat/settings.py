@@ -6,17 +6,16 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from ...graph import Schema
 from ...graph.periods import Periods
-from ...training.settings import ModelSettings
+from ..newcomers import StaticSettings
 
 DEFAULT_SNAPSHOTS = 12
 
 
-class DySATSettings(ModelSettings):
+class DySATSettings(StaticSettings):
     preparation: ClassVar[str] = "snapshots:build_snapshots"
 
     epochs: PositiveInt = 6
     learning_rate: PositiveFloat = 5e-3
-    static_learning_rate: PositiveFloat = 1e-2
     static_dropout: float = Field(0.05, ge=0, lt=1)
 
     period: str | float | None = None

@@ -4,26 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...graph import UNKNOWN, Schema
 from ...training.model import Objective
-from ...training.settings import ModelSettings
 from ..embedding import NODES_AT_ONCE
 from ..lookups import Lookup
+from ..newcomers import StaticSettings
 from ..recurrent import RecurrentModel, StreamObjective
 from .layers import CoupledRNNs, StaticCodes, t_batches
 
 
-class JODIESettings(ModelSettings):
+class JODIESettings(StaticSettings):
     dimensions: PositiveInt = 128
     static_dimensions: PositiveInt = 64
     code_dimensions: PositiveInt = 128
     t_batch: bool = False
     drift_weight: NonNegativeFloat = 0.1
-    static_learning_rate: PositiveFloat = 1e-2
     static_dropout: float = Field(0.1, ge=0, lt=1)
 
 
@@ -103,7 +102,9 @@ class JODIE(RecurrentModel):
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         """[û ‖ ū]: every node, on either side, projected to the time."""
-        return torch.cat([self.project(nodes, self.last_slots(nodes, times), times), self.static(nodes)], 1)
+        return torch.cat(
+            [self.project(nodes, self.last_slots(nodes, times), times), self.static_at(nodes, times)], 1
+        )
 
     def predict(self, sources: np.ndarray, times: np.ndarray) -> Prediction:
         """j̃ = W₁û + W₂ū + W₃i_prev + W₄ī_prev + b, with i_prev as it is just before the time."""
@@ -111,7 +112,9 @@ class JODIE(RecurrentModel):
         known = last >= 0
         previous = np.full(len(sources), UNKNOWN, np.int32)
         previous[known] = self.history.log.slot_nodes[last[known] ^ 1]
-        static = self.static(np.column_stack([sources, previous])).flatten(1)
+        static = self.static_at(np.column_stack([sources, previous]).ravel(), times.repeat(2)).view(
+            len(sources), -1
+        )
         dynamic = [self.project(sources, last, times), super().encode(previous, times)]
         vector = self.predictor(torch.cat([*dynamic, static], 1))
         repeat = self.repeat.index_select(0, self.tensor(last % 2 * (not self.schema.undirected))).unsqueeze(
@@ -137,9 +140,7 @@ class JODIE(RecurrentModel):
         return self._closeness(prediction, (vectors @ prediction.vector.unsqueeze(2)).squeeze(2), targets)
 
     @torch.no_grad()
-    def score_all(
-        self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
-    ) -> np.ndarray:
+    def all_embedding_scores(self, sources: np.ndarray, targets: np.ndarray, time: int) -> np.ndarray:
         self.seek(int(self.state_position(np.array([time]))[0]))
         prediction = self.predict(sources, np.full(len(sources), time))
         chunks = np.array_split(targets, len(targets) // (4 * NODES_AT_ONCE) + 1)

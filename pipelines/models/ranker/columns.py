@@ -1,6 +1,6 @@
 """The names of the ranker's inputs, by which saved weights find their place among today's."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,12 +37,17 @@ def unnamed_columns(schema: Schema, has_encoder: bool) -> list[str]:
     return [*list(COLUMN)[:UNNAMED_COLUMNS], *attribute_columns(schema), *ENCODER_COLUMNS[:has_encoder]]
 
 
+def require_columns(saved: Sequence[str], known: Container[str]) -> None:
+    for name in saved:
+        if name not in known:
+            raise InputError(
+                f"The model reads the feature {name!r}, which this release lacks. Upgrade tidegraph."
+            )
+
+
 def rearranged(weights: dict[str, Tensor], saved: Sequence[str], wanted: Sequence[str]) -> dict[str, Tensor]:
     """Weights for the `saved` columns as weights for the `wanted` ones. Any other column counts for nothing."""
-    if unknown := [name for name in saved if name not in wanted]:
-        raise InputError(
-            f"The model reads the feature {unknown[0]!r}, which this release lacks. Upgrade tidegraph."
-        )
+    require_columns(saved, wanted)
     places, result = torch.tensor([wanted.index(name) for name in saved]), dict(weights)
     for name, value in weights.items():
         if name.startswith("networks.") and name.split(".", 2)[2] in BY_COLUMN:

@@ -5,10 +5,12 @@ its scores on the later ones. Only then does it go on to learn from those too.
 """
 
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
 
 from ...errors import InputError
-from ...graph import Dataset
+from ...graph import Dataset, Schema
 from ...training import train
 from ...training.model import Model
 from ...training.settings import ModelSettings
@@ -22,11 +24,13 @@ LATER_EVENTS, LATER_HORIZONS = 150_000, 2
 LAST_EPOCHS = 0.35  # on all events, as a share of the epochs on the earlier ones
 LAST_RATE = 0.5
 
+Trained = TypeVar("Trained", bound=Model)
 
-def earlier_stop(ranker: "Ranker", stop: int) -> int:
-    log = ranker.history.log
+
+def earlier_stop(model: Model, stop: int) -> int:
+    log = model.history.log
     times = log.time[:stop]
-    enough = min(int(times[-min(LATER_EVENTS, stop)]), int(times[-1]) - LATER_HORIZONS * ranker.horizon)
+    enough = min(int(times[-min(LATER_EVENTS, stop)]), int(times[-1]) - LATER_HORIZONS * model.horizon)
     return int(log.position(max(int(times[-ceil(LATER_SHARE * stop)]), enough)))
 
 
@@ -37,20 +41,34 @@ def earlier_encoder(ranker: "Ranker", stop: int, **changes: Any) -> Model:
     learned = int(log.position(log.time[int(stop * (1 - settings.validation))]))
     if not log.goal[:learned].any() or (settings.validation and not log.goal[learned:stop].any()):
         raise InputError("The log has too few distinct times to share with an encoder. Leave `encoder` out.")
-    return _trained(ranker, settings, learned, stop)
+    return trained_until(ranker, ranker.settings.encoder_type, settings, learned, stop)
 
 
 def final_encoder(ranker: "Ranker", earlier: AttentionEncoder, stop: int) -> Model:
     """Only this encoder can go on from where it was. Another's scores would come out on a new scale."""
     own = earlier.settings
     changes = {"epochs": ceil(LAST_EPOCHS * own.epochs), "learning_rate": LAST_RATE * own.learning_rate}
-    return _trained(ranker, own.model_copy(update=changes), stop, stop, start_from=earlier.state_dict())
+    settings = own.model_copy(update=changes)
+    return trained_until(ranker, AttentionEncoder, settings, stop, stop, start_from=earlier.state_dict())
 
 
-def _trained(ranker: "Ranker", settings: ModelSettings, train_stop: int, stop: int, **options: Any) -> Model:
-    log = ranker.history.log
-    reach = [int(log.ends[:train_stop].max()) + 1, int(log.time[stop - 1])]
-    dataset = Dataset(ranker.history, ranker.encoder_schema(reach), train_stop, stop)
-    encoder, _ = train(ranker.settings.encoder_type, settings, dataset, forecasts=False, **options)
-    encoder.attach(ranker.history)
-    return encoder
+def trained_until(
+    owner: Model,
+    model_type: type[Trained],
+    settings: ModelSettings,
+    train_stop: int,
+    stop: int,
+    extras: dict[str, np.ndarray] | None = None,
+    **options: Any,
+) -> Trained:
+    """A model on the owner's history that has learned from its first events, and been validated up to `stop`."""
+    log = owner.history.log
+    schema = reaching(owner.schema, int(log.ends[:train_stop].max()) + 1, int(log.time[stop - 1]))
+    dataset = Dataset(owner.history, schema, train_stop, stop, extras or {})
+    model, _ = train(model_type, settings, dataset, heads=False, **options)
+    model.attach(owner.history)
+    return cast(Trained, model)
+
+
+def reaching(schema: Schema, nodes: int, time: int) -> Schema:
+    return schema.model_copy(update={"trained_nodes": nodes, "trained_until": time})

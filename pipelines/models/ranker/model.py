@@ -3,29 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from itertools import product
 from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...cores import on_all_cores
-from ...graph import UNKNOWN, History, Schema
-from ...graph.arrays import slices
+from ...graph import UNKNOWN, Dataset, History, Schema
 from ...signals.features import NAMED_COLUMNS
 from ...training.model import Model, Objective
 from ...training.workers import ALONE, Workers
 from ..attention import AttentionEncoder
 from .columns import ENCODER_COLUMNS, EncoderScore, input_columns, rearranged, unnamed_columns
-from .encoders import earlier_encoder
+from .encoders import earlier_encoder, reaching
 from .importance import signal_shares
-from .network import Network
+from .network import Network, scored_in_parts
 from .objective import QUERY_SHARE, RankingObjective, examples_by_task
 from .settings import ATTENTION, NONE, RankerSettings
 from .trial import passes_trial
 
-PAIRS_AT_ONCE = 8192
 SCORE_BOUND = 15.0
 VALIDATION_QUERIES = 3000
 
@@ -38,8 +34,7 @@ class Ranker(Model):
         super().__init__(settings, schema)
         self.columns = input_columns(schema)
         self.width = len(self.columns)
-        tasks = ("next_event", "horizon") if self.horizon else ("next_event",)
-        self.networks = nn.ModuleDict({task: Network(self.width, settings.hidden) for task in tasks})
+        self.networks = nn.ModuleDict({task: Network(self.width, settings.hidden) for task in self.tasks})
         self.encoder: Model | None = None
         self.register_load_state_dict_pre_hook(Ranker._build_encoder)
 
@@ -59,6 +54,12 @@ class Ranker(Model):
         if settings.encoder is None:
             objective.choices = {"encoder": ATTENTION if self.encoder else NONE}
         return objective
+
+    def held_out(self, dataset: Dataset, epochs: int, rng: np.random.Generator) -> tuple[Model, int]:
+        """Its networks are too small to learn events by heart, but its encoder is not."""
+        return self, int(
+            self.history.log.position(self.encoder.schema.trained_until + 1)
+        ) if self.encoder else 0
 
     def _share_encoder(self, workers: Workers, train_stop: int) -> None:
         """The first worker trains it for all."""
@@ -103,12 +104,9 @@ class Ranker(Model):
         reach = [encoder.schema.trained_nodes, encoder.schema.trained_until]
         self.encoder_reach = nn.Buffer(torch.tensor(reach, device=self.device))
 
-    def encoder_schema(self, reach: list[int]) -> Schema:
-        return self.schema.model_copy(update={"trained_nodes": reach[0], "trained_until": reach[1]})
-
     def _build_encoder(self, weights: dict[str, Tensor], *_: Any) -> None:
         if self.encoder is None and "encoder_reach" in weights:
-            schema = self.encoder_schema(weights["encoder_reach"].tolist())
+            schema = reaching(self.schema, *weights["encoder_reach"].tolist())
             self.use_encoder(self.settings.encoder_type(self.settings.for_encoder(), schema).to(self.device))
 
     def inputs(
@@ -133,19 +131,12 @@ class Ranker(Model):
     ) -> np.ndarray:
         ahead = ahead and self.horizon > 0
         network = self.networks["horizon" if ahead else "next_event"]
-        scores = np.empty(targets.shape, np.float32)
-        width = targets.shape[1]
-        parts = list(
-            product(slices(len(sources), max(PAIRS_AT_ONCE // width, 1)), slices(width, PAIRS_AT_ONCE))
-        )
 
-        @torch.no_grad()
-        def fill(part: tuple[slice, slice]) -> None:
-            rows = part[0]
-            inputs = self.inputs(sources[rows], targets[part], times[rows], self.encoder)
-            scores[part] = network(inputs).cpu().numpy()
+        def score(rows: slice, columns: slice) -> Tensor:
+            return network(self.inputs(sources[rows], targets[rows, columns], times[rows], self.encoder))
 
-        on_all_cores(fill, parts, not self.encoder_has_state and bool((times == times[:1]).all()))
+        in_threads = not self.encoder_has_state and bool((times == times[:1]).all())
+        scores = scored_in_parts(score, targets.shape, in_threads)
         return self.heads.adjusted(self.history, sources, times, scores, ahead)
 
     def favourites(self, sources: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -154,7 +145,7 @@ class Ranker(Model):
     def affinities(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
         if isinstance(self.encoder, AttentionEncoder):
             return self.encoder.score(sources, targets, times)
-        return super().affinities(sources, targets, times)
+        return np.zeros(targets.shape, np.float32)
 
     @property
     def encoder_has_state(self) -> bool:

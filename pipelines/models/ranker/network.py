@@ -1,9 +1,17 @@
 """The small network that turns a pair's features into a score."""
 
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ...cores import on_all_cores
+from ...graph.arrays import slices
+
+PAIRS_AT_ONCE = 8192
 OUTPUT_SCALE = 4.0  # log-odds span tens, which small weights would be slow to reach
 BY_COLUMN = ("mean", "scale", "first.weight")  # the weights whose last axis has an entry for each feature
 
@@ -40,3 +48,18 @@ class Network(nn.Module):
         weight = self.first.weight * self.scale
         hidden = F.linear(inputs.flatten(0, -2).float(), weight, self.first.bias - weight @ self.mean).relu_()
         return OUTPUT_SCALE * self.output(self.second(hidden).relu_()).view(inputs.shape[:-1])
+
+
+def scored_in_parts(
+    score: Callable[[slice, slice], Tensor], shape: tuple[int, ...], in_threads: bool
+) -> np.ndarray:
+    """[Q, C] from the scores of a few rows and columns at a time, so that their features stay in cache."""
+    scores, (queries, width) = np.empty(shape, np.float32), shape
+
+    @torch.no_grad()
+    def fill(part: tuple[slice, slice]) -> None:
+        scores[part] = score(*part).cpu().numpy()
+
+    parts = product(slices(queries, max(PAIRS_AT_ONCE // width, 1)), slices(width, PAIRS_AT_ONCE))
+    on_all_cores(fill, list(parts), in_threads)
+    return scores

@@ -102,11 +102,6 @@ class RankingObjective(Objective):
         self.steps = max(ceil(max(queries.values()) / model.settings.batch_size), FEWEST_STEPS)
         self.batch_sizes = {task: ceil(count / self.steps) for task, count in queries.items()}
 
-    @property
-    def honest_start(self) -> int:
-        encoder = self.model.encoder
-        return int(self.model.history.log.position(encoder.schema.trained_until + 1)) if encoder else 0
-
     def finish(self) -> None:
         model = self.model
         model.signals.cursor.drop_bookmark()

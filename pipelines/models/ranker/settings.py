@@ -48,6 +48,13 @@ class RankerSettings(ModelSettings):
     def encoder_type(self) -> type[Model]:
         return AttentionEncoder if self.encoder in (None, ATTENTION) else model_class(str(self.encoder))
 
+    @classmethod
+    def from_format_3(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("encoder") not in MODELS:
+            return values
+        upgraded = model_class(values["encoder"]).settings_type.from_format_3(values["encoder_settings"])
+        return values | {"encoder_settings": upgraded}
+
     def abridged(self) -> Self:
         return self.model_copy(update={"queries": min(self.queries, ABRIDGED_QUERIES), "encoder": NONE})
 

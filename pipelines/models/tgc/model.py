@@ -13,8 +13,7 @@ from ...graph import UNKNOWN, NegativeSampler, Schema
 from ...graph.batch_index import BatchIndex
 from ...kmeans import k_means, node_weights
 from ...training.model import Objective
-from ...training.settings import ModelSettings
-from ..embedding import EmbeddingModel
+from ..embedding import EmbeddingModel, EmbeddingSettings
 from . import equations
 from .optimiser import DistinctRowsAdam
 from .start import recency, starting_embeddings
@@ -23,7 +22,7 @@ PARTNERS_OF_NEWCOMER = 20
 DEGREE_POWER = 0.75
 
 
-class TGCSettings(ModelSettings):
+class TGCSettings(EmbeddingSettings):
     epochs: PositiveInt = 1
     batch_size: PositiveInt = 1024
     dimensions: PositiveInt = 64
@@ -41,7 +40,6 @@ class TGCSettings(ModelSettings):
 class TGC(EmbeddingModel):
     settings_type = TGCSettings
     settings: TGCSettings
-    made_for_clusters = True
 
     def __init__(self, settings: TGCSettings, schema: Schema) -> None:
         super().__init__(settings, schema)

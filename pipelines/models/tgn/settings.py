@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from ...training.settings import ModelSettings
+from ..embedding import EmbeddingSettings
 
 
-class TGNSettings(ModelSettings):
+class TGNSettings(EmbeddingSettings):
     epochs: PositiveInt = 8
     dimensions: PositiveInt = 100
     time_dimensions: PositiveInt = 100

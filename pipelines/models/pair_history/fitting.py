@@ -1,0 +1,91 @@
+"""Fits the term as the ranker is fitted.
+
+Embeddings score their own training events too well. So a second model of the same recipe learns from the earlier
+events, and the term learns from its scores on the later ones. Both models' scores are put on one scale.
+"""
+
+from copy import deepcopy
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...graph import Dataset
+from ...graph.arrays import distinct, sample
+from ...training.loop import run_epochs
+from ...training.model import Model
+from ..ranker import Ranker
+from ..ranker.encoders import earlier_stop, trained_until
+from ..ranker.examples import Examples
+from ..ranker.objective import RankingObjective, examples_by_task
+from ..ranker.settings import RankerSettings
+from .term import EMBEDDING_COLUMNS, PairTerm
+
+if TYPE_CHECKING:
+    from ..embedding import EmbeddingModel
+
+QUERIES, EPOCHS = 24_000, 4
+EARLIER_EPOCHS = 0.5  # of the model's own
+SCALE_EVENTS, SCALE_NODES = 20_000, 256
+
+
+class _Learner(Ranker):
+    """A ranker that reads only the term's columns, with the earlier model as its encoder."""
+
+    def __init__(self, earlier: Model, term: PairTerm, dataset: Dataset) -> None:
+        shared = earlier.settings.model_dump(include={"seed", "horizon", "allow_self"})
+        super().__init__(RankerSettings(**shared, epochs=EPOCHS), dataset.schema)
+        self.networks, self.width = term.networks, term.width
+        self.to(earlier.device).attach(earlier.history)
+        self.signals, self._inputs = earlier.signals, term.inputs
+        self.use_encoder(earlier)
+
+    @property
+    def reads_catalogue(self) -> bool:
+        return False
+
+    def inputs(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, encoder: Model | None
+    ) -> Tensor:
+        assert encoder
+        return self._inputs(encoder, sources, targets, times, encoder.score(sources, targets, times))
+
+    def learn(self, examples: dict[str, Examples], rng: np.random.Generator) -> None:
+        self.encoder = None  # or each epoch would reset its state
+        run_epochs(RankingObjective(self, len(self.history), examples, {}, rng))
+
+
+def fit_pair_term(
+    model: "EmbeddingModel", dataset: Dataset, epochs: int, rng: np.random.Generator
+) -> tuple[Model, int | None]:
+    """Gives the model its term, unless the log is too short to divide. The result is as for `Model.held_out`."""
+    stop, log = dataset.train_stop, model.history.log
+    start = earlier_stop(model, stop)
+    if not log.goal[:start].any():
+        return model, None
+    settings = model.settings.model_copy(update={"epochs": ceil(EARLIER_EPOCHS * epochs)})
+    earlier = trained_until(model, type(model), settings, start, start, dataset.extras)
+    term = PairTerm(model.tasks).to(model.device)
+    term.scale.copy_(_scale(earlier, start, rng))
+    learner = _Learner(earlier, term, dataset)
+    if not (examples := examples_by_task(learner, start, stop, QUERIES, rng)):
+        return model, None
+    learner.learn(examples, rng)
+    for own in examples.values():
+        own.inputs[..., -EMBEDDING_COLUMNS:] = 0
+    learner.networks = term.without_embeddings
+    learner.learn(examples, rng)
+    scale = _scale(model, stop, rng)
+    earlier.pair_term, model.pair_term = term, deepcopy(term)
+    model.pair_term.scale.copy_(scale)
+    return earlier, start
+
+
+def _scale(model: Model, stop: int, rng: np.random.Generator) -> Tensor:
+    """Of its scores between the latest sources and targets, just after its first `stop` events."""
+    latest = model.history.log[:stop][-SCALE_EVENTS:]
+    sources, targets = (sample(distinct(ends), SCALE_NODES, rng) for ends in (latest.source, latest.target))
+    scores = model.score_all(sources, targets, int(latest.time[-1]) + 1)
+    return torch.tensor([scores.mean(), scores.std() + 1e-6])
