@@ -45,7 +45,7 @@ def item_knn(task: Task, cases: list[Case]) -> float:
     from implicit.nearest_neighbours import CosineRecommender
 
     log, scores = Sequences(task), []
-    picked = sparse.csr_matrix((np.ones(len(log.user)), (log.user, log.item))).log1p()
+    picked = sparse.csr_matrix((np.ones(len(log.user)), (log.user, log.item))).log1p().tocsr()
     for neighbours in NEIGHBOURS:
         peer = CosineRecommender(K=neighbours)
         peer.fit(picked, show_progress=False)

@@ -40,7 +40,7 @@ class _Learner(Ranker):
         self.networks, self.width = term.networks, term.width
         self.to(earlier.device).attach(earlier.history)
         self.signals, self._inputs = earlier.signals, term.inputs
-        self.use_encoder(earlier)
+        self.encoder = earlier
 
     @property
     def reads_catalogue(self) -> bool:
