@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.logs import read_log
 from benchmarks.measure import print_table
-from benchmarks.protocols import fit_early_stopped, ranks_among_all, speed_table
+from benchmarks.protocols import PAPERS_FORM, fit_early_stopped, ranks_among_all, speed_table
 
 TRAINING_EVENTS = 11_632
 
@@ -16,7 +16,7 @@ def scores(data: Path, **settings: Any) -> list[str]:
     """Both ends of each later communication event are ranked among all nodes."""
     events, follows = read_log(data, "github", kind="kind"), data / "github" / "initial_follows_2011_2012.csv"
     model = fit_early_stopped(
-        events[:TRAINING_EVENTS], "dyrep", associations=follows, device="cpu", **settings
+        events[:TRAINING_EVENTS], "dyrep", associations=follows, device="cpu", **PAPERS_FORM | settings
     )
     model.observe(events[TRAINING_EVENTS:])
     later = np.flatnonzero(events.table["kind"].to_numpy() == "communication")

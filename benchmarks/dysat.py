@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import isolated, print_table, timed
-from benchmarks.protocols import fit_early_stopped
+from benchmarks.protocols import PAPERS_FORM, fit_early_stopped
 from tidegraph.pipelines.clock import DAY
 from tidegraph.pipelines.metrics import area_under_curve
 
@@ -43,7 +43,7 @@ def next_snapshot_scores(
     known: tidegraph.Events, later: tidegraph.Events, judged: str, **settings: Any
 ) -> np.ndarray:
     """[2, links]: a fresh model's scores of links and non-links, by logistic regression on Hadamard products."""
-    model = tidegraph.fit(known, "dysat", period="240h", validation=0, **settings)
+    model = tidegraph.fit(known, "dysat", period="240h", validation=0, **PAPERS_FORM | settings)
     table = model.embed(time=later.clock.written(later.table["time"][-1].as_py()))
     embeddings = np.stack(table["embedding"].to_numpy())
     products = embeddings[examples(table["node"].to_pylist(), later, np.random.default_rng(0))].prod(2)
@@ -58,12 +58,14 @@ def next_snapshot_scores(
 def whole_fit(data: Path) -> float:
     """Seconds with the defaults, from events in memory: snapshots, walks, training and validation."""
     events, fit = read_log(data, "uci"), fit_early_stopped
-    return timed(fit, events, "dysat", device="cpu")[1]
+    return timed(fit, events, "dysat", device="cpu", **PAPERS_FORM)[1]
 
 
 def capped_fit(data: Path, train_events: int) -> list[str]:
     """What sampling costs on validation events, in a log small enough to be learned whole too."""
-    training = fit_early_stopped(read_log(data, "uci"), "dysat", train_events=train_events).training
+    training = fit_early_stopped(
+        read_log(data, "uci"), "dysat", train_events=train_events, **PAPERS_FORM
+    ).training
     return [f"{train_events:,}", f"{training.epochs[training.best_epoch - 1].validation:.3f}"]
 
 

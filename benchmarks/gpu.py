@@ -43,7 +43,8 @@ def rows(dataset: "Dataset", device: str) -> Iterator[list[str]]:
     yield ["PyG's TGN", f"{peer:,.0f}", "1.0", f"{whole:.1f}", ""]
     shared = {"device": device, "epochs": EPOCHS, "train_events": len(log)}
     for name, own in [*((name, {}) for name in MODELS), *(("tgn", own) for own in TGN_VARIANTS)]:
-        (_, training), whole = timed(train, model_class(name), model_settings(name, shared | own), dataset)
+        settings = model_settings(name, shared | own)
+        (_, training), whole = timed(train, model_class(name), settings, dataset, heads=False)
         rate = len(log) / min(epoch.seconds for epoch in training.epochs)
         score = training.epochs[training.best_epoch - 1].validation
         yield [
@@ -53,10 +54,8 @@ def rows(dataset: "Dataset", device: str) -> Iterator[list[str]]:
             f"{whole:.1f}",
             "" if score is None else f"{score:.3f} {training.measure}",
         ]
-    settings = AttentionSettings.parse(shared)
-    (_, training), whole = timed(
-        train, AttentionEncoder, settings, replace(dataset, validation_stop=len(log))
-    )
+    settings, unvalidated = AttentionSettings.parse(shared), replace(dataset, validation_stop=len(log))
+    (_, training), whole = timed(train, AttentionEncoder, settings, unvalidated, heads=False)
     rate = len(log) / min(epoch.seconds for epoch in training.epochs)
     yield ["The ranker's encoder", f"{rate:,.0f}", f"{rate / peer:.1f}", f"{whole:.1f}", ""]
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import isolated, print_table
-from benchmarks.protocols import fit_early_stopped, ranks_among_all, speed_table
+from benchmarks.protocols import PAPERS_FORM, fit_early_stopped, ranks_among_all, speed_table
 from tidegraph.pipelines.clock import SECOND, Clock
 
 USERS, ITEMS, EVENTS = 1_000_000, 10_000, 1_500_000
@@ -18,7 +18,7 @@ def quality(data: Path) -> None:
     """80/10/10, every test event against all items, with the weights frozen."""
     events = read_log(data, "wikipedia")
     start = round(0.9 * len(events))
-    model = fit_early_stopped(events[:start], "jodie", validation=1 / 9, device="cpu")
+    model = fit_early_stopped(events[:start], "jodie", validation=1 / 9, device="cpu", **PAPERS_FORM)
     model.observe(events[start:])
     ranks = ranks_among_all(model, 2 * np.arange(start, len(events)))
     print_table(
@@ -35,7 +35,7 @@ def fit_a_million_users() -> int:
     table = pa.table({name: pa.array(column).cast(pa.string()) for name, column in ids.items()})
     events = tidegraph.Events(table.append_column("time", [np.arange(EVENTS) * SECOND]), "bipartite", Clock())
     # The second epoch holds the most: the optimiser's moments and the best weights so far.
-    model = fit_early_stopped(events, "jodie", epochs=2, batch_size=2000, device="cpu")
+    model = fit_early_stopped(events, "jodie", epochs=2, batch_size=2000, device="cpu", **PAPERS_FORM)
     model.recommend(table["source"][:1000])
     return model.model.schema.trained_nodes - 1
 

@@ -20,6 +20,7 @@ from tidegraph.pipelines.recommending import Policy, fit_prepared, prepare_for
 
 SEEDS = (0, 1, 2)
 DYGLIB_BATCH = 200
+PAPERS_FORM = {"pair_history": False}
 
 
 def quantile_stops(events: tidegraph.Events) -> tuple[int, int]:
@@ -88,7 +89,7 @@ def training_rate(data: Path, log: str, model: str, settings: dict[str, Any]) ->
     """Events a second in the faster of two epochs over the log's first 70%, as for the yardstick."""
     events = read_log(data, log)
     events = events[: round(0.7 * len(events))]
-    fitted = tidegraph.fit(events, model, epochs=2, validation=0, device="cpu", **settings)
+    fitted = tidegraph.fit(events, model, epochs=2, validation=0, device="cpu", **PAPERS_FORM | settings)
     return len(events) / min(epoch.seconds for epoch in fitted.training.epochs)
 
 

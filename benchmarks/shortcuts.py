@@ -18,7 +18,7 @@ CAP = {"train_events": 10_000}
 
 def validation_ap(dataset: Dataset, name: str, settings: dict[str, Any]) -> str:
     """From the state that has observed every event, whatever training saw."""
-    model, _ = train(model_class(name), model_settings(name, {"epochs": 8} | settings), dataset)
+    model, _ = train(model_class(name), model_settings(name, {"epochs": 8} | settings), dataset, heads=False)
     model.settings = model.settings.model_copy(update={"train_events": dataset.train_stop})
     objective = model.objective(dataset.train_stop, np.random.default_rng(0))
     return f"{100 * objective.validate(np.random.default_rng(0)):.1f}"

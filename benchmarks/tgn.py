@@ -17,9 +17,8 @@ def events_per_second(prepared: Path, neighbours_at: str) -> float:
     from tidegraph.pipelines.training import train
 
     dataset = Dataset.load(prepared)
-    _, training = train(
-        TGN, TGNSettings(epochs=2, validation=0, neighbours_at=neighbours_at, device="cpu"), dataset
-    )
+    settings = TGNSettings(epochs=2, validation=0, neighbours_at=neighbours_at, device="cpu")
+    _, training = train(TGN, settings, dataset, heads=False)
     return dataset.train_stop / min(epoch.seconds for epoch in training.epochs)
 
 
@@ -48,12 +47,16 @@ def speed(data: Path) -> None:
 def quality(data: Path) -> None:
     from benchmarks.protocols import SEEDS, dyglib_ap, fit_published, spread
 
-    def row(name: str) -> list[str]:
+    def row(name: str, pair_history: bool) -> list[str]:
         events = read_log(data, name)
-        scores = np.array([dyglib_ap(*fit_published(events, "tgn", True, seed=seed), seed) for seed in SEEDS])
-        return [name, *(spread(column, 1) for column in scores.T)]
+        scores = [
+            dyglib_ap(*fit_published(events, "tgn", True, seed=seed, pair_history=pair_history), seed)
+            for seed in SEEDS
+        ]
+        return [name, str(pair_history).lower(), *(spread(column, 1) for column in np.transpose(scores))]
 
-    print_table(["Log", "AP, random", "AP, historical"], map(row, ("uci", "enron")))
+    rows = (row(name, pair_history) for name in ("uci", "enron") for pair_history in (True, False))
+    print_table(["Log", "pair_history", "AP, random", "AP, historical"], rows)
 
 
 def run(data: Path) -> None:
