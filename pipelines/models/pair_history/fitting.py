@@ -1,7 +1,7 @@
 """Fits the term as the ranker is fitted.
 
 Embeddings score their own training events too well. So a second model of the same recipe learns from the earlier
-events, and the term learns from its scores on the later ones. Both models' scores are put on one scale.
+events, and the term sees its scores on the later ones only. Both models' scores are put on one scale.
 """
 
 from copy import deepcopy
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..embedding import EmbeddingModel
 
 QUERIES, EPOCHS = 24_000, 4
+QUERY_SHARE = {"next_event": 1.0, "horizon": 1.0}  # with few periods, it would learn their accidents
 EARLIER_EPOCHS = 0.5  # of the model's own
 SCALE_EVENTS, SCALE_NODES = 20_000, 256
 
@@ -49,8 +50,8 @@ class _Learner(Ranker):
     def inputs(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, encoder: Model | None
     ) -> Tensor:
-        assert encoder
-        return self._inputs(encoder, sources, targets, times, encoder.score(sources, targets, times))
+        scores = encoder.score(sources, targets, times) if encoder else None
+        return self._inputs(encoder or self, sources, targets, times, scores)
 
     def learn(self, examples: dict[str, Examples], rng: np.random.Generator) -> None:
         self.encoder = None  # or each epoch would reset its state
@@ -70,7 +71,7 @@ def fit_pair_term(
     term = PairTerm(model.tasks).to(model.device)
     term.scale.copy_(_scale(earlier, start, rng))
     learner = _Learner(earlier, term, dataset)
-    if not (examples := examples_by_task(learner, start, stop, QUERIES, rng)):
+    if not (examples := examples_by_task(learner, 0, stop, QUERIES, rng, shares=QUERY_SHARE)):
         return model, None
     learner.learn(examples, rng)
     for own in examples.values():

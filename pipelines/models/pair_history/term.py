@@ -18,16 +18,21 @@ from ..ranker.network import Network, scored_in_parts
 
 # fmt: off
 COLUMNS = (
-    "pair_closeness", "pair_earlier_closeness", "pair_occasions", "pair_goals", "pair_occasions_ago",
-    "pair_fast_share", "pair_slow_share", "pair_fast_rate", "pair_middle_rate", "pair_slow_rate", "pair_is_self",
-    "reverse_closeness", "reverse_occasions", "reverse_middle_rate",
-    "target_in_closeness", "target_in_first_closeness", "target_in_partners", "target_in_rate_0",
-    "target_in_rate_1", "target_in_rate_2", "target_in_rate_3", "target_in_rate_4", "target_in_new_rate_2",
-    "target_in_new_rate_3", "target_out_closeness", "target_out_rate_1",
-    "source_out_closeness", "source_out_occasions", "source_out_partners",
+    "pair_closeness", "pair_earlier_closeness", "pair_first_closeness", "pair_occasions", "pair_goals",
+    "pair_occasions_ago", "pair_fast_share", "pair_slow_share", "pair_fast_rate", "pair_middle_rate",
+    "pair_slow_rate", "pair_loyalty", "pair_pick_rank", "pair_rank", "pair_is_self",
+    "reverse_closeness", "reverse_occasions", "reverse_slow_share", "reverse_middle_rate", "reverse_slow_rate",
+    "reverse_unanswered",
+    "target_in_closeness", "target_in_earlier_closeness", "target_in_first_closeness", "target_in_occasions",
+    "target_in_partners", "target_in_repeating", "target_in_rate_0", "target_in_rate_1", "target_in_rate_2",
+    "target_in_rate_3", "target_in_rate_4", "target_in_new_rate_1", "target_in_new_rate_2",
+    "target_in_new_rate_3", "target_in_new_rate_4",
+    "target_out_closeness", "target_out_rate_1", "target_out_rate_2", "target_out_rate_3",
+    "source_out_closeness", "source_out_occasions", "source_out_partners", "source_out_repeating",
+    "source_out_rate_3",
 )
 # fmt: on
-EMBEDDING_COLUMNS = 3  # its score, and whether it was trained on the source and on the target
+EMBEDDING_COLUMNS = 4  # their score, whether they know the source and the target, and whether they take part
 HIDDEN = 32
 
 
@@ -44,16 +49,26 @@ class PairTerm(nn.Module):
         self.scale = nn.Buffer(torch.tensor([0.0, 1.0]))
 
     def inputs(
-        self, model: Model, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, scores: np.ndarray
+        self,
+        model: Model,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        times: np.ndarray,
+        scores: np.ndarray | None,
     ) -> Tensor:
-        """[Q, C, width], given the `scores` [Q, C] of the model's embeddings."""
+        """[Q, C, width], given the `scores` [Q, C] of the model's embeddings, if those take part."""
         features = model.signals.features(sources, targets, times)
         rows = features.take([*map(COLUMN.__getitem__, self.columns), *[0] * EMBEDDING_COLUMNS], 2)
-        rows[..., -3], rows[..., -2] = scores, model.trained(sources)[:, None] != UNKNOWN
-        rows[..., -1] = model.trained(targets) != UNKNOWN
+        own = rows[..., -EMBEDDING_COLUMNS:]
+        if scores is None:
+            own[:] = 0
+        else:
+            knows_source, knows_target = (model.trained(nodes) != UNKNOWN for nodes in (sources, targets))
+            for column, values in enumerate([scores, knows_source[:, None], knows_target, 1]):
+                own[..., column] = values
         inputs, (mean, deviation) = model.tensor(rows), self.scale
         inputs[..., :-EMBEDDING_COLUMNS].log1p_()
-        inputs[..., -3].sub_(mean).div_(2 * deviation).asinh_()
+        inputs[..., -EMBEDDING_COLUMNS].sub_(mean).div_(2 * deviation).asinh_().mul_(inputs[..., -1])
         return inputs
 
     def forward(
@@ -68,11 +83,9 @@ class PairTerm(nn.Module):
         """[Q, C]. Without the embeddings' `scores`, the twin answers."""
         networks = self.without_embeddings if scores is None else self.networks
         network = cast(Network, networks["horizon" if ahead else "next_event"])
-        given = np.zeros(targets.shape, np.float32) if scores is None else scores
 
         def score(rows: slice, columns: slice) -> Tensor:
-            return network(
-                self.inputs(model, sources[rows], targets[rows, columns], times[rows], given[rows, columns])
-            )
+            own = None if scores is None else scores[rows, columns]
+            return network(self.inputs(model, sources[rows], targets[rows, columns], times[rows], own))
 
         return scored_in_parts(score, targets.shape, bool((times == times[:1]).all()))

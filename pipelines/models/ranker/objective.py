@@ -46,7 +46,13 @@ def wanted_slots(model: "Ranker") -> np.ndarray:
 
 
 def examples_by_task(
-    model: "Ranker", start: int, stop: int, most: int, rng: np.random.Generator, workers: Workers = ALONE
+    model: "Ranker",
+    start: int,
+    stop: int,
+    most: int,
+    rng: np.random.Generator,
+    workers: Workers = ALONE,
+    shares: dict[str, float] = QUERY_SHARE,
 ) -> dict[str, Examples]:
     """Examples for each of the model's networks from the events start..stop; none if no event there is wanted.
 
@@ -57,7 +63,7 @@ def examples_by_task(
     uniform = NegativeSampler(np.concatenate([model.target_sampler(stop).nodes, model.catalogue_targets()]))
     examples = {}
     for task in model.networks if len(slots) else ():
-        count = ceil(most * QUERY_SHARE[task])
+        count = ceil(most * shares[task])
         if task == "horizon":
             queries = horizon_queries(log, slots, model.horizon, count, rng)
         else:
