@@ -18,12 +18,10 @@ def sample_rows(count: int, most: int, rng: np.random.Generator) -> np.ndarray:
     return np.sort(rng.choice(count, min(count, most), replace=False))
 
 
-def k_means(
-    points: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator, restarts: int
-) -> np.ndarray:
+def k_means(points: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     """[k, d] centres, fitted on a sample. Some repeat where there are fewer than k distinct points."""
     rows = sample_rows(len(points), MOST_POINTS, rng)
-    search = KMeans(min(k, len(rows)), n_init=restarts, max_iter=50, random_state=rng.integers(2**31))
+    search = KMeans(min(k, len(rows)), n_init=1, max_iter=50, random_state=rng.integers(2**31))
     return np.resize(converged(search, points[rows], weights[rows]).cluster_centers_, (k, points.shape[1]))
 
 

@@ -7,10 +7,15 @@ from sklearn.preprocessing import normalize
 
 from ..graph.vocabulary import SOURCE, TARGET
 from ..models import model_class, model_settings
+from ..models.tgc.start import pair_graph
 from ..recommending import Recommender, fit_prepared, prepare_for
 from ..training.settings import ModelSettings
+from .consensus import Traffic, indicators
 from .input import ClusterInput
 from .settings import ClusterSettings
+
+MOST_LINKED_NODES = 200_000
+HALF_LIFE = 0.5  # of a pair's weight, as a share of the span
 
 
 def is_made_for_clusters(name: str) -> bool:
@@ -53,3 +58,21 @@ def points_of(embeddings: np.ndarray, name: str) -> np.ndarray:
         return embeddings
     directions = normalize(embeddings)
     return normalize(directions - directions.mean(0))
+
+
+def traffic_of(cluster_input: ClusterInput) -> Traffic | None:
+    """In units of the mean pair. Where one side is clustered, its nodes are linked by their shared partners."""
+    nodes, members = len(cluster_input.history.nodes), cluster_input.members
+    if nodes > MOST_LINKED_NODES:
+        return None
+    graph = pair_graph(cluster_input.log, nodes, HALF_LIFE * cluster_input.dataset.schema.span)
+    to_members = graph[:, members] / graph.data.mean()
+
+    def traffic(groups: np.ndarray) -> np.ndarray:
+        membership = indicators(groups, groups.max() + 1)
+        to_groups = to_members @ membership
+        if cluster_input.is_member[cluster_input.log.ends[0]].all():
+            return (membership.T @ to_groups[members]).toarray()
+        return (to_groups.T @ normalize(to_groups, "l1")).toarray()
+
+    return traffic

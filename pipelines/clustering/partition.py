@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.cluster.hierarchy import cut_tree, ward
 from scipy.special import softmax
 from sklearn.cluster import KMeans
-from sklearn.metrics import euclidean_distances, pairwise_distances_argmin, pairwise_distances_argmin_min
+from sklearn.metrics import euclidean_distances, pairwise_distances_argmin_min
 
-from ..kmeans import MOST_POINTS, converged, k_means, sample_rows
+from ..kmeans import MOST_POINTS, converged, sample_rows
+from .consensus import STARTS_COMPARED, Traffic, agreement, by_links, by_position, cluster_means, consensus
+from .measures import counts
 
-RESTARTS = 10
+STARTS = 30
+CLEARLY_STEADIER = 0.1  # by which starts along the links must agree more than those by position
+MOST_LINKED = 64  # clusters; joining their pieces takes cubic time
 REFINEMENTS = 40
 SHRINKAGE = 2.0  # of the shared covariance towards a ball, in mean variances
 MOST_CHOSEN = 30
@@ -34,21 +37,38 @@ def partition(
     k: int,
     rng: np.random.Generator,
     before: np.ndarray | None = None,
+    traffic: Traffic | None = None,
 ) -> Partition:
-    """k-means, refined as a mixture of Gaussians with one covariance, which allows for unequal sizes.
+    """A consensus of starts, refined as a mixture of Gaussians with one covariance, which allows for unequal sizes.
 
     `before` is each point's cluster in the previous run, or -1. Those clusters go on unless others fit clearly better.
     """
     rows, old = sample_rows(len(points), MOST_POINTS, rng), np.full(len(points), -1)
-    centres = k_means(points[rows], weights[rows], k, rng, RESTARTS)
-    if before is not None and len(ids := np.unique(before[before >= 0])) == k:
-        numbered = np.where(before >= 0, np.searchsorted(ids, before), -1)
-        grown = cluster_means(points[before >= 0], numbered[before >= 0], k)
-        kept = converged(KMeans(k, init=grown), points[rows], weights[rows])
-        least = weights[rows] @ pairwise_distances_argmin_min(points[rows], centres)[1] ** 2
-        if kept.inertia_ <= (1 + KEEP_PREVIOUS_WITHIN) * least:
-            centres, old = kept.cluster_centers_, numbered
-    slopes, offsets = _mixture(points[rows], pairwise_distances_argmin(points[rows], centres), k)
+    some, some_weights = points[rows], weights[rows]
+    starts, refinements = (
+        [by_position(some, some_weights, k, rng) for _ in range(STARTS_COMPARED)],
+        REFINEMENTS,
+    )
+    linked = []
+    if traffic and k <= MOST_LINKED and (needed := agreement(starts) + CLEARLY_STEADIER) < 1:
+        linked = [by_links(points, weights, k, rng, traffic)[rows] for _ in range(STARTS_COMPARED)]
+    if linked and agreement(linked) > needed and not _is_lopsided(linked[0], some_weights):
+        # More than one step would pull these clusters back towards round ones.
+        first, refinements = consensus(linked, some_weights, k, rng), 1
+        if before is not None:
+            heirs = counts(before[rows] + 1, first, (before.max() + 2, k)).argmax(1)
+            old = np.where(before >= 0, heirs[before + 1], -1)
+    else:
+        starts += [by_position(some, some_weights, k, rng) for _ in range(STARTS - len(starts))]
+        first = consensus(starts, some_weights, k, rng)
+        if before is not None and len(ids := np.unique(before[before >= 0])) == k:
+            numbered = np.where(before >= 0, np.searchsorted(ids, before), -1)
+            grown = cluster_means(points[before >= 0], numbered[before >= 0], k)
+            kept = converged(KMeans(k, init=grown), some, some_weights)
+            least = some_weights @ pairwise_distances_argmin_min(some, cluster_means(some, first, k))[1] ** 2
+            if kept.inertia_ <= (1 + KEEP_PREVIOUS_WITHIN) * least:
+                first, old = kept.labels_, numbered
+    slopes, offsets = _mixture(some, first, k, refinements)
     labels, confidence = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
     for first in range(0, len(points), ROWS_AT_ONCE):
         chunk = slice(first, first + ROWS_AT_ONCE)
@@ -64,12 +84,16 @@ def partition(
     return Partition(np.argsort(by_size).astype(np.int32)[labels], confidence)
 
 
-def _mixture(points: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _is_lopsided(labels: np.ndarray, weights: np.ndarray) -> bool:
+    return bool(np.bincount(labels, weights).max() > LARGEST_SHARE * weights.sum())
+
+
+def _mixture(points: np.ndarray, labels: np.ndarray, k: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """Expectation-maximisation, until a cluster would be lost. The chances are softmax(point · slopes + offsets)."""
     points = points.astype(np.float64)
     chances, squares = np.eye(k)[labels], points.T @ points
     floor = 1e-6 * np.trace(squares) / points.size + 1e-12
-    for step in range(REFINEMENTS):
+    for step in range(steps):
         sizes = chances.sum(0) + 1e-9
         means = points.T @ chances / sizes
         covariance = (squares - means * sizes @ means.T) / len(points)
@@ -101,7 +125,7 @@ def choose_k(
         search = KMeans(k, init=cluster_means(points, merged, k), max_iter=20)
         labels = converged(search, points, weights).labels_
         widths[k] = _silhouettes(distances, labels, k)
-        if np.bincount(labels, weights).max() > LARGEST_SHARE * weights.sum():
+        if _is_lopsided(labels, weights):
             lopsided.add(k)
     means = {k: float(widths[k].mean()) for k in sorted(set(candidates) - lopsided) or candidates}
     best = max(means, key=means.__getitem__)
@@ -122,12 +146,3 @@ def _silhouettes(distances: np.ndarray, labels: np.ndarray, k: int) -> np.ndarra
     others[rows, labels] = np.inf
     nearest = others.min(1)
     return (nearest - own) / np.maximum(np.maximum(nearest, own), 1e-12) * (sizes[labels] > 1)
-
-
-def cluster_means(values: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
-    """[k, columns]; zero for a cluster that has no row."""
-    shares = 1 / np.bincount(labels, minlength=k)[labels]
-    return (
-        sparse.csr_array((shares.astype(values.dtype), (labels, np.arange(len(labels)))), (k, len(labels)))
-        @ values
-    )

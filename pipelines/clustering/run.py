@@ -19,7 +19,15 @@ from ..recommending.intake import selected
 from ..training.memory import check_memory
 from ..training.settings import ModelSettings
 from .checks import check_clustering
-from .embedding import can_reuse, embeddings_of, is_made_for_clusters, points_of, settings_of_model, trained
+from .embedding import (
+    can_reuse,
+    embeddings_of,
+    is_made_for_clusters,
+    points_of,
+    settings_of_model,
+    traffic_of,
+    trained,
+)
 from .identity import inherited_ids
 from .input import ClusterInput, named, row_numbers, unsplit, whole_dataset
 from .labels import UNLABELLED, read_labels
@@ -177,9 +185,8 @@ def _find(
     k, silhouettes = (
         (settings.clusters, {}) if settings.clusters else choose_k(points, weights, rng, previous_k)
     )
-    return _Found(
-        embeddings, points, weights, k, list(silhouettes.items()), partition(points, weights, k, rng, before)
-    )
+    found = partition(points, weights, k, rng, before, traffic_of(cluster_input))
+    return _Found(embeddings, points, weights, k, list(silhouettes.items()), found)
 
 
 def _stability(
@@ -196,7 +203,8 @@ def _stability(
         if retrain:
             other = _find(cluster_input, same_k, of_model.model_copy(update={"seed": seed})).partition
         else:
-            other = partition(found.points, found.weights, found.k, np.random.default_rng(seed))
+            rng, traffic = np.random.default_rng(seed), traffic_of(cluster_input)
+            other = partition(found.points, found.weights, found.k, rng, traffic=traffic)
         agreements.append(adjusted_rand_score(found.partition.labels, other.labels))
     return float(np.mean(agreements))
 

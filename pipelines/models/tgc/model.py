@@ -98,7 +98,7 @@ class ClusterObjective(Objective):
         super().__init__(model, train_stop)
         settings, log, span = model.settings, model.history.log[:train_stop], model.schema.span
         z0 = starting_embeddings(log, len(model.z), settings.dimensions, settings.start_half_life * span, rng)
-        centres = k_means(z0[1:], node_weights(log.ends, len(z0))[1:], settings.centres, rng, restarts=1)
+        centres = k_means(z0[1:], node_weights(log.ends, len(z0))[1:], settings.centres, rng)
         self.z0 = model.tensor(z0)
         model.z.data.copy_(self.z0)
         model.centres.data.copy_(model.tensor(centres))
