@@ -55,7 +55,8 @@ def fit_heads(model: Model, start: int | None, stop: int, rng: np.random.Generat
     if len(times):
         heads.rate, shape = SourceRate().to(model.device), (-1, 1 + EARLIER_PAIRS)
         inputs = model.tensor(rate_inputs(model.history, model.schema, sources, times))
-        heads.rate.fit(inputs.unflatten(0, shape), model.tensor(scores).unflatten(0, shape), rng)
+        by_event = inputs.unflatten(0, shape), model.tensor(scores).unflatten(0, shape)
+        heads.rate.fit(*by_event, model.rate_allowance, rng)
     if heads.forecaster:
         heads.chance = PairChance().to(model.device)
         if lists:

@@ -38,6 +38,7 @@ class Model(nn.Module, ABC):
     """
 
     settings_type: ClassVar[type[ModelSettings]]
+    rate_allowance: ClassVar[float] = 0.0035  # the AP against random targets that the source's rate may cost
     history: History
 
     def __init__(self, settings: ModelSettings, schema: Schema) -> None:

@@ -14,7 +14,7 @@ DEFAULT_SNAPSHOTS = 12
 class DySATSettings(StaticSettings):
     preparation: ClassVar[str] = "snapshots:build_snapshots"
 
-    epochs: PositiveInt = 6
+    epochs: PositiveInt = 10
     learning_rate: PositiveFloat = 5e-3
     static_dropout: float = Field(0.05, ge=0, lt=1)
 
@@ -28,7 +28,7 @@ class DySATSettings(StaticSettings):
     temporal_heads: PositiveInt = 16
     neighbours: PositiveInt = 100
     sampled_neighbours: PositiveInt = 2  # in training on a log of more than `train_events`
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(0.2, ge=0, lt=1)
 
     walks: PositiveInt = 1
     walk_length: int = Field(20, ge=2)

@@ -26,7 +26,7 @@ from .term import EMBEDDING_COLUMNS, PairTerm
 if TYPE_CHECKING:
     from ..embedding import EmbeddingModel
 
-QUERIES, EPOCHS = 24_000, 4
+QUERIES, EPOCHS = 24_000, 5
 QUERY_SHARE = {"next_event": 1.0, "horizon": 1.0}  # with few periods, it would learn their accidents
 EARLIER_EPOCHS = 0.5  # of the model's own
 SCALE_EVENTS, SCALE_NODES = 20_000, 256

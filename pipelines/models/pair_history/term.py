@@ -29,7 +29,8 @@ COLUMNS = (
     "target_in_new_rate_3", "target_in_new_rate_4",
     "target_out_closeness", "target_out_rate_1", "target_out_rate_2", "target_out_rate_3",
     "source_out_closeness", "source_out_occasions", "source_out_partners", "source_out_repeating",
-    "source_out_rate_3",
+    "source_out_rate_1", "source_out_rate_3", "source_in_closeness", "source_repeats_last", "source_replies",
+    "source_target_closeness", "source_target_partners", "source_crowding", "log_pace",
 )
 # fmt: on
 EMBEDDING_COLUMNS = 4  # their score, whether they know the source and the target, and whether they take part
