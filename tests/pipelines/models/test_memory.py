@@ -12,7 +12,7 @@ from tests.support import events_of, example_events, untrained
 from tidegraph.pipelines.models import recurrent
 from tidegraph.pipelines.models.dyrep import model as dyrep
 from tidegraph.pipelines.models.dyrep.associations import FirstEvents
-from tidegraph.pipelines.models.tgn import model as tgn
+from tidegraph.pipelines.models.tgn import state as tgn
 from tidegraph.pipelines.training import model as contract
 
 NAMES = ("tgn", "jodie", "dyrep")
