@@ -31,7 +31,10 @@ def scores(model):
     if model.model.heads.forecaster:
         before = np.append(before, model.forecast(sources)["events"])
         before = np.append(before, model.recommend(sources, 1)["score"])
-    model.observe(tidegraph.read_events(pd.DataFrame(LATER)))
+    for name in model.eligibility.lists:
+        before = np.append(before, model.recommend(sources, list=name)["score"])
+    later = pd.DataFrame(LATER)
+    model.observe(tidegraph.read_events(later.assign(price=3) if model.model.settings.value else later))
     return [*before.tolist(), *model.score(sources, targets).tolist()]
 
 
@@ -62,6 +65,7 @@ def write(folder):
         model.save(folder / "models" / name)
         expected[name] = scores(model)
     expected["ranker-encoder"] = scores(write_ranker_with_all_inputs(folder))
+    expected["ranker-lists"] = scores(write_ranker_with_all_heads(folder))
     (folder / "models" / "scores.json").write_text(json.dumps(expected))
 
 
@@ -72,6 +76,15 @@ def write_ranker_with_all_inputs(folder):
     encoder = {"encoder": ENCODER, "encoder_settings": {"epochs": 1, "dimensions": 8}}
     model = tidegraph.fit(events, epochs=1, hidden=16, device="cpu", **encoder)
     model.save(folder / "models" / "ranker-encoder")
+    return model
+
+
+def write_ranker_with_all_heads(folder):
+    log = example_log(2500).to_pandas().assign(price=np.arange(2500) % 7)
+    lists = {"again": {"seen": "only", "not_within": "2d"}, "some": {"among": ["item-2", "item-3"], "k": 1}}
+    model = tidegraph.fit(tidegraph.read_events(log), epochs=1, hidden=16, value="price", lists=lists)
+    assert model.model.heads.rate
+    model.save(folder / "models" / "ranker-lists")
     return model
 
 
