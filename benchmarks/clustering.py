@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
 from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 import tidegraph
@@ -74,6 +76,7 @@ METHODS: dict[str, Method] = {
 
 def run(data: Path) -> None:
     quality(data)
+    stability(data)
     choices(data)
     speed(data)
     scale(data)
@@ -84,6 +87,16 @@ def quality(data: Path) -> None:
     print(f"ACC / NMI / ARI × 100 with the true k, mean of {len(SEEDS)} seeds\n")
     rows = ([name, *(_scored(method, *log) for log in logs.values())] for name, method in METHODS.items())
     print_table(["", *logs], rows)
+
+
+def stability(data: Path) -> None:
+    events = read_log(data, "online-retail")
+    first = tgc(events, None, SEEDS[0], side="source")
+    found = [first, *(tgc(events, int(first.max()) + 1, seed, side="source") for seed in SEEDS[1:])]
+    agreements = ", ".join(f"{adjusted_rand_score(*two):.2f}" for two in combinations(found, 2))
+    print_table(
+        ["Log", "k", "ARI between seeds"], [["online-retail's customers", first.max() + 1, agreements]]
+    )
 
 
 def choices(data: Path) -> None:
