@@ -33,7 +33,7 @@ class Network(nn.Module):
 
 
 def minimise(
-    network: Network,
+    network: nn.Module,
     loss_of: Callable[[Tensor], Tensor],
     rows: int,
     batch: int,
@@ -43,16 +43,19 @@ def minimise(
 ) -> None:
     """`loss_of` takes the numbers of a batch's rows. Few rows get few steps."""
     steps = int(np.clip(12 * rows // batch, FEWEST_STEPS, most_steps))
+    parameters = list(network.parameters())
     groups = [
-        {"params": [network.first.weight, network.output.weight], "weight_decay": decay},
-        {"params": [network.first.bias, network.output.bias], "weight_decay": 0.0},
+        {"params": [each for each in parameters if each.ndim > 1], "weight_decay": decay},
+        {"params": [each for each in parameters if each.ndim == 1], "weight_decay": 0.0},
     ]
     optimiser = torch.optim.AdamW(groups, fused=True)
-    batches = torch.from_numpy(rng.integers(rows, size=(steps, min(batch, 2 * rows)))).to(network.mean.device)
+    batches = torch.from_numpy(rng.integers(rows, size=(steps, min(batch, 2 * rows)))).to(
+        parameters[0].device
+    )
     for step, chosen in enumerate(batches):
         for group in optimiser.param_groups:
             group["lr"] = LEARNING_RATE * (1 - step / steps)
         loss_of(chosen).backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(parameters, 1.0)
         optimiser.step()
         optimiser.zero_grad()

@@ -1,10 +1,11 @@
 """Fits the term as the ranker is fitted.
 
 Embeddings score their own training events too well. So a second model of the same recipe learns from the earlier
-events, and the term sees its scores on the later ones only. Both models' scores are put on one scale.
+events, and the blend learns from its scores on the later ones. Both models' scores are put on one scale.
 """
 
 from copy import deepcopy
+from dataclasses import replace
 from math import ceil
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...forecasting.network import minimise
 from ...graph import Dataset
 from ...graph.arrays import distinct, sample
 from ...training.loop import run_epochs
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 QUERIES, EPOCHS = 24_000, 5
 QUERY_SHARE = {"next_event": 1.0, "horizon": 1.0}  # with few periods, it would learn their accidents
 EARLIER_EPOCHS = 0.5  # of the model's own
+BLEND_DECAY = 0.1
 SCALE_EVENTS, SCALE_NODES = 20_000, 256
 
 
@@ -55,7 +58,10 @@ class _Learner(Ranker):
 
     def learn(self, examples: dict[str, Examples], rng: np.random.Generator) -> None:
         self.encoder = None  # or each epoch would reset its state
-        run_epochs(RankingObjective(self, len(self.history), examples, {}, rng))
+        of_history = {
+            task: replace(own, inputs=own.inputs[..., :-EMBEDDING_COLUMNS]) for task, own in examples.items()
+        }
+        run_epochs(RankingObjective(self, len(self.history), of_history, {}, rng))
 
 
 def fit_pair_term(
@@ -74,14 +80,25 @@ def fit_pair_term(
     if not (examples := examples_by_task(learner, 0, stop, QUERIES, rng, shares=QUERY_SHARE)):
         return model, None
     learner.learn(examples, rng)
-    for own in examples.values():
-        own.inputs[..., -EMBEDDING_COLUMNS:] = 0
-    learner.networks = term.without_embeddings
-    learner.learn(examples, rng)
+    for task, own in examples.items():
+        _fit_blend(term, task, own[own.inputs[..., -1].any(1).nonzero()[:, 0]], rng)
     scale = _scale(model, stop, rng)
     earlier.pair_term, model.pair_term = term, deepcopy(term)
     model.pair_term.scale.copy_(scale)
     return earlier, start
+
+
+def _fit_blend(term: PairTerm, task: str, examples: Examples, rng: np.random.Generator) -> None:
+    if not len(examples):
+        return
+    with torch.no_grad():
+        h, blend = term.history(task, examples.inputs), term.blends[task]
+
+    def loss(rows: Tensor) -> Tensor:
+        batch = examples[rows]
+        return batch.loss(blend(h[rows], batch.inputs))
+
+    minimise(blend, loss, len(examples), 256, 200, BLEND_DECAY, rng)
 
 
 def _scale(model: Model, stop: int, rng: np.random.Generator) -> Tensor:

@@ -1,14 +1,14 @@
-"""score = f(the pair's recency and count, the target's popularity, the embeddings' score), for each task.
+"""For each task: score = h(the pair's history) · (1 + a) + b + w(what is known of the pair) · the embeddings' score.
 
-A twin of each network does without the embeddings. It is never served: it shows how much they add.
+a and b change no ranking, so h alone shows how much the embeddings add.
 """
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ...graph import UNKNOWN
 from ...signals.features import COLUMN
@@ -33,8 +33,26 @@ COLUMNS = (
     "source_target_closeness", "source_target_partners", "source_crowding", "log_pace",
 )
 # fmt: on
-EMBEDDING_COLUMNS = 4  # their score, whether they know the source and the target, and whether they take part
+EMBEDDING_COLUMNS = 3  # whether they know the source, whether they know the target, and their score
 HIDDEN = 32
+
+
+class Blend(nn.Module):
+    """It starts at h, so embeddings that tell nothing new change little."""
+
+    def __init__(self, pair_occasions: int) -> None:
+        super().__init__()
+        self.pair_occasions = pair_occasions  # its column
+        self.a, self.b = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
+        self.w = nn.Parameter(torch.zeros(1, 4))
+
+    def forward(self, h: Tensor, inputs: Tensor) -> Tensor:
+        knows_source, knows_target, score = inputs[..., -EMBEDDING_COLUMNS:].float().unbind(-1)
+        met, knows_both = (inputs[..., self.pair_occasions] > 0).float(), knows_source * knows_target
+        w = F.linear(torch.stack([1 - met, met, (1 - met) * knows_both, met * knows_both], -1), self.w)[
+            ..., 0
+        ]
+        return h * (1 + self.a) + self.b + w * score
 
 
 class PairTerm(nn.Module):
@@ -44,9 +62,8 @@ class PairTerm(nn.Module):
         super().__init__()
         require_columns(columns, COLUMN)
         self.columns, self.width = list(columns), len(columns) + EMBEDDING_COLUMNS
-        self.networks, self.without_embeddings = (
-            nn.ModuleDict({task: Network(self.width, HIDDEN) for task in tasks}) for _ in range(2)
-        )
+        self.networks = nn.ModuleDict({task: Network(len(columns), HIDDEN) for task in tasks})
+        self.blends = nn.ModuleDict({task: Blend(self.columns.index("pair_occasions")) for task in tasks})
         self.scale = nn.Buffer(torch.tensor([0.0, 1.0]))
 
     def inputs(
@@ -60,17 +77,19 @@ class PairTerm(nn.Module):
         """[Q, C, width], given the `scores` [Q, C] of the model's embeddings, if those take part."""
         features = model.signals.features(sources, targets, times)
         rows = features.take([*map(COLUMN.__getitem__, self.columns), *[0] * EMBEDDING_COLUMNS], 2)
-        own = rows[..., -EMBEDDING_COLUMNS:]
-        if scores is None:
-            own[:] = 0
-        else:
-            knows_source, knows_target = (model.trained(nodes) != UNKNOWN for nodes in (sources, targets))
-            for column, values in enumerate([scores, knows_source[:, None], knows_target, 1]):
-                own[..., column] = values
+        if scores is not None:
+            rows[..., -3], rows[..., -2] = (
+                model.trained(sources)[:, None] != UNKNOWN,
+                model.trained(targets) != UNKNOWN,
+            )
+            rows[..., -1] = scores
         inputs, (mean, deviation) = model.tensor(rows), self.scale
         inputs[..., :-EMBEDDING_COLUMNS].log1p_()
-        inputs[..., -EMBEDDING_COLUMNS].sub_(mean).div_(2 * deviation).asinh_().mul_(inputs[..., -1])
+        inputs[..., -1].sub_(mean).div_(2 * deviation).asinh_().mul_(2 * (scores is not None))
         return inputs
+
+    def history(self, task: str, inputs: Tensor) -> Tensor:
+        return self.networks[task](inputs[..., :-EMBEDDING_COLUMNS])
 
     def forward(
         self,
@@ -81,12 +100,13 @@ class PairTerm(nn.Module):
         scores: np.ndarray | None,
         ahead: bool,
     ) -> np.ndarray:
-        """[Q, C]. Without the embeddings' `scores`, the twin answers."""
-        networks = self.without_embeddings if scores is None else self.networks
-        network = cast(Network, networks["horizon" if ahead else "next_event"])
+        """[Q, C]. Without the embeddings' `scores`, it is h."""
+        task = "horizon" if ahead else "next_event"
 
         def score(rows: slice, columns: slice) -> Tensor:
             own = None if scores is None else scores[rows, columns]
-            return network(self.inputs(model, sources[rows], targets[rows, columns], times[rows], own))
+            inputs = self.inputs(model, sources[rows], targets[rows, columns], times[rows], own)
+            h = self.history(task, inputs)
+            return h if own is None else self.blends[task](h, inputs)
 
         return scored_in_parts(score, targets.shape, bool((times == times[:1]).all()))
