@@ -12,7 +12,7 @@ from scipy import sparse
 
 import tidegraph
 from benchmarks.logs import read_log
-from tidegraph.pipelines.evaluation.next_event import rank_true_targets
+from tidegraph.pipelines.evaluation.ranks import rank_true_targets
 from tidegraph.pipelines.graph.arrays import sample, slices
 from tidegraph.pipelines.metrics import ndcg
 from tidegraph.pipelines.recommending import Policy

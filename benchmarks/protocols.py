@@ -9,7 +9,7 @@ import numpy as np
 import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import print_table
-from tidegraph.pipelines.evaluation.next_event import rank_true_targets
+from tidegraph.pipelines.evaluation.ranks import rank_true_targets
 from tidegraph.pipelines.graph import NegativeSampler
 from tidegraph.pipelines.graph.arrays import sample
 from tidegraph.pipelines.graph.negatives import historical_pairs

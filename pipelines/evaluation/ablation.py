@@ -25,9 +25,9 @@ class WithoutEmbeddings:
         return self.score(sources, np.tile(targets, (len(sources), 1)), np.full(len(sources), time), ahead)
 
     def shortlist(
-        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int
+        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int, ahead: bool
     ) -> np.ndarray:
-        return self.model.shortlist(sources, time, among, repeats, k)
+        return self.model.shortlist(sources, time, among, repeats, k, ahead)
 
 
 def gain(whole: Judgement, without: Judgement) -> dict[str, Any]:

@@ -1,13 +1,16 @@
 """Simple rules that a model has to beat."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..graph import History, Schema
+from ..graph.arrays import distinct
 
 LOOK_BACK = 50_000  # events: of everyone for popularity, and otherwise of the source
+SHORTLIST = 200
+Votes = tuple[np.ndarray, np.ndarray]  # ascending nodes and their scores; all others score 0
 
 
 @dataclass(frozen=True)
@@ -18,37 +21,35 @@ class Question:
     time: int
     lead: int  # how far ahead the answer should hold, in ticks
 
-    def count(self, nodes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(nodes, weights, len(self.history.nodes))
 
-
-def seen_before(question: Question, source: int) -> np.ndarray:
+def seen_before(question: Question, source: int) -> Votes:
     """EdgeBank: 1 for a pair that has occurred."""
     partners = question.history.partners_of(source, question.position, question.schema.undirected, LOOK_BACK)
-    return question.count(partners) > 0
+    return (nodes := distinct(partners)), np.ones(len(nodes))
 
 
-def latest_partner(question: Question, source: int) -> np.ndarray:
+def latest_partner(question: Question, source: int) -> Votes:
     """Partners in either direction, the most recent first."""
     slots = question.history.slots_of(source, question.position, LOOK_BACK)
-    scores = np.zeros(len(question.history.nodes))
-    np.maximum.at(scores, question.history.log.slot_nodes[slots ^ 1], 1 / np.arange(1, len(slots) + 1))
-    return scores
+    nodes, ages = np.unique(question.history.log.slot_nodes[slots ^ 1], return_index=True)
+    return nodes, 1 / (1 + ages)
 
 
-def personal_frequency(question: Question, source: int) -> np.ndarray:
+def personal_frequency(question: Question, source: int) -> Votes:
     """How often the source has chosen each target."""
     log, slots = question.history.log, question.history.slots_of(source, question.position, LOOK_BACK)
     chosen = slots[log.goal[slots // 2] & ((slots % 2 == 0) | question.schema.undirected)]
-    return question.count(log.slot_nodes[chosen ^ 1])
+    return np.unique(log.slot_nodes[chosen ^ 1], return_counts=True)
 
 
-def recent_popularity(question: Question, source: int) -> np.ndarray:
+def recent_popularity(question: Question, source: int) -> Votes:
     """Everyone's choices, each weighted by (1 + age / lead)⁻²."""
     recent = question.history.log[max(question.position - LOOK_BACK, 0) : question.position]
     weights = recent.goal / (1 + (question.time - recent.time) / question.lead) ** 2
-    chosen = question.count(recent.target, weights)
-    return chosen + question.count(recent.source, weights) if question.schema.undirected else chosen
+    chosen, weights = (
+        (recent.slot_nodes, weights.repeat(2)) if question.schema.undirected else (recent.target, weights)
+    )
+    return (nodes := distinct(chosen)), np.bincount(chosen, weights)[nodes]
 
 
 RULES = (seen_before, latest_partner, personal_frequency, recent_popularity)
@@ -56,25 +57,66 @@ RULES = (seen_before, latest_partner, personal_frequency, recent_popularity)
 
 @dataclass(frozen=True)
 class Baseline:
-    rule: Callable[[Question, int], np.ndarray]
+    rule: Callable[[Question, int], Votes]
     history: History
     schema: Schema
     horizon: int
+    _latest: dict[tuple[int, ...], Votes] = field(default_factory=dict, init=False)
 
     def score(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
     ) -> np.ndarray:
-        rows = zip(sources[:, None], targets, times, strict=True)
-        return np.concatenate([self.score_all(source, some, time, ahead) for source, some, time in rows])
+        scores = np.zeros(targets.shape, np.float32)
+        for row, source, some, time in zip(scores, sources, targets, times, strict=True):
+            nodes, values = self._votes(source, time, ahead)
+            if len(nodes):
+                found = np.searchsorted(nodes, some).clip(max=len(nodes) - 1)
+                row[:] = values[found] * (nodes[found] == some)
+        return scores
 
     def score_all(
         self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
     ) -> np.ndarray:
-        lead = self.horizon if ahead and self.horizon else self.schema.gap
-        question = Question(self.history, self.schema, int(self.history.log.position(time)), time, lead)
-        if self.rule is recent_popularity:  # the same for every source
-            return np.tile(self.rule(question, 0)[targets].astype(np.float32), (len(sources), 1))
-        return np.array([self.rule(question, source)[targets] for source in sources], np.float32)
+        scores = np.zeros((len(sources), len(targets)), np.float32)
+        for row, source in zip(scores, sources, strict=True):
+            by_node = np.zeros(len(self.history.nodes), np.float32)
+            by_node.put(*self._votes(source, time, ahead))
+            row[:] = by_node[targets]
+        return scores
+
+    def shortlist(
+        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int, ahead: bool
+    ) -> np.ndarray:
+        """The very best, with ties as in a whole ranking, so a list that these can fill is exact."""
+        count = max(SHORTLIST, k)
+        earliest, shortlists = _first_true(among, count), np.zeros((len(sources), count), np.int32)
+        for row, source in zip(shortlists, sources, strict=True):
+            nodes, values = self._votes(source, time, ahead)
+            kept = among[nodes] & (values > 0)
+            if np.count_nonzero(kept) > count:
+                kept &= values >= np.partition(values[kept], -count)[-count]
+            best = nodes[kept][np.argsort(-values[kept], kind="stable")]
+            best = np.append(best, earliest[~np.isin(earliest, best, kind="sort")])[:count]
+            row[: len(best)] = best
+        return np.sort(shortlists)
+
+    def _votes(self, source: int, time: int, ahead: bool) -> Votes:
+        lead, position = (
+            self.horizon if ahead and self.horizon else self.schema.gap,
+            int(self.history.log.position(time)),
+        )
+        key = 0 if self.rule is recent_popularity else source, position, time, lead
+        if key not in self._latest:
+            nodes, values = self.rule(Question(self.history, self.schema, position, time, lead), source)
+            self._latest.clear()
+            self._latest[key] = nodes, values.astype(np.float32)
+        return self._latest[key]
+
+
+def _first_true(flags: np.ndarray, count: int) -> np.ndarray:
+    """A short look mostly finds enough."""
+    found = np.flatnonzero(flags[: 16 * count])
+    return (found if len(found) >= count else np.flatnonzero(flags))[:count]
 
 
 def baselines(history: History, schema: Schema, horizon: int) -> dict[str, Baseline]:

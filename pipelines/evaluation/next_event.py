@@ -1,17 +1,16 @@
 """The next-event protocol: observe as you go, and rank each true target among all known targets."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 
 import numpy as np
 
 from ..graph import NegativeSampler
-from ..graph.arrays import places, sample
+from ..graph.arrays import sample
 from ..graph.negatives import historical_pairs
-from ..metrics import area_under_curve, average_precision, mean_rank
+from ..metrics import area_under_curve, average_precision
 from ..recommending import Policy, Scorer
-from ..recommending.lists import SCORES_AT_ONCE
-from .scores import NEW_PAIRS, NEW_SOURCES, REPEATED_PAIRS, Judgement, Scores, sample_size
+from .ranks import estimate_ranks, rank_true_targets
+from .scores import NEW_PAIRS, NEW_SOURCES, REPEATED_PAIRS, Judgement, Scores, is_estimated, sample_size
 
 
 def judge_next_event(
@@ -25,7 +24,12 @@ def judge_next_event(
     targets = len(policy.targets(len(log)))
     slots = sample(eligible, sample_size(most, policy), rng)
     sources, times = log.slot_nodes[slots], log.time[slots // 2]
-    ranks = rank_true_targets(scorers, policy, slots)
+    estimated = is_estimated(most, policy)
+    ranks = (
+        estimate_ranks(scorers, policy, slots, rng)
+        if estimated
+        else rank_true_targets(scorers, policy, slots)
+    )
     values = {
         name: {"mrr": 1 / own, "hits_at_1": own <= 1, "hits_at_10": own <= 10} for name, own in ranks.items()
     }
@@ -37,7 +41,12 @@ def judge_next_event(
         NEW_PAIRS: scores[~repeated & ~new_source],
         NEW_SOURCES: scores[new_source],
     }
-    facts = {"events": len(asking), "ineligible": len(asking) - len(eligible), "targets": targets}
+    facts = {
+        "events": len(asking),
+        "ineligible": len(asking) - len(eligible),
+        "targets": targets,
+        "estimated": estimated,
+    }
     return Judgement("mrr", scores, groups, _against_negatives(scorers, policy, slots, rng), facts), slots
 
 
@@ -47,46 +56,6 @@ def queries_from(policy: Policy, start: int, rng: np.random.Generator) -> tuple[
     asking = log.queries(np.arange(start, len(log)), policy.undirected, rng)
     seen = policy.history.pair_first_times(policy.undirected)[asking // 2] < log.time[asking // 2]
     return asking, asking[policy.permits(log.slot_nodes[asking], log.slot_nodes[asking ^ 1], seen)]
-
-
-def rank_true_targets(
-    scorers: Mapping[str, Scorer], policy: Policy, slots: np.ndarray, among: np.ndarray | None = None
-) -> dict[str, np.ndarray]:
-    """Each query's rank, which is infinite for a target never seen before.
-
-    Published protocols rank `among` a fixed, ascending set of targets instead, seen or not.
-    """
-    log = policy.history.log
-    ranks = {name: np.full(len(slots), np.inf) for name in scorers}
-    times = log.time[slots // 2]
-    chunk_starts = np.arange(0, len(slots), max(SCORES_AT_ONCE // len(policy.history.nodes), 1))
-    for first, stop in pairwise([*np.union1d(chunk_starts, np.flatnonzero(np.diff(times)) + 1), len(slots)]):
-        time = int(times[first])
-        position, after = log.position([time, time + 1])
-        targets = policy.targets(position) if among is None else among
-        if not len(targets):
-            continue
-        sources, source_rows = np.unique(log.slot_nodes[slots[first:stop]], return_inverse=True)
-        scores = {name: scorer.score_all(sources, targets, time) for name, scorer in scorers.items()}
-        for query, row in enumerate(source_rows, first):
-            negatives = np.ones(len(targets), bool)
-            negatives[places(targets, policy.barred(sources[row], position))] = False
-            negatives[places(targets, _true_targets(policy, sources[row], position, after))] = False
-            for truth in places(targets, log.slot_nodes[slots[query : query + 1] ^ 1]):
-                for name, rows in scores.items():
-                    if rows[row, truth] > -np.inf:
-                        ranks[name][query] = mean_rank(rows[row, truth], rows[row, negatives])
-    return ranks
-
-
-def _true_targets(policy: Policy, source: int, start: int, stop: int) -> np.ndarray:
-    now = policy.history.log[start:stop]
-    chosen = now.target[now.goal & (now.source == source)]
-    return (
-        np.concatenate([chosen, now.source[now.goal & (now.target == source)]])
-        if policy.undirected
-        else chosen
-    )
 
 
 def _against_negatives(

@@ -7,10 +7,12 @@ import numpy as np
 
 from ..graph.arrays import places
 from ..recommending import Policy
-from .next_event import rank_true_targets
+from .ranks import rank_true_targets
 
 if TYPE_CHECKING:
     from ..training.model import Model
+
+MOST_QUERIES = 1000
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Shortlisted:
         self, sources: np.ndarray, targets: np.ndarray, time: int, ahead: bool = False
     ) -> np.ndarray:
         among = self.policy.open_at(int(self.model.history.log.position(time)))
-        shortlists = self.model.shortlist(sources, time, among, self.policy.seen == "any", 1)
+        shortlists = self.model.shortlist(sources, time, among, self.policy.seen == "any", 1, ahead)
         values = self.model.score(sources, shortlists, np.full(len(sources), time), ahead)
         scores = np.full((len(sources), len(targets)), -np.inf, np.float32)
         for row, shortlist, own in zip(scores, shortlists, values, strict=True):
@@ -34,6 +36,8 @@ class Shortlisted:
 
 def judge_retrieval(model: "Model", policy: Policy, slots: np.ndarray, exact: np.ndarray) -> dict[str, Any]:
     """`exact` holds the reciprocal ranks of the same queries among all targets."""
+    step = -(-len(slots) // MOST_QUERIES)
+    slots, exact = slots[::step], exact[::step]
     scorers: dict[str, Any] = {"shortlisted": Shortlisted(model, policy)}
     ranks = rank_true_targets(scorers, policy, slots)["shortlisted"]
     return {

@@ -12,6 +12,8 @@ from ..recommending import Policy
 MODEL = "model"
 GROUPS = REPEATED_PAIRS, NEW_PAIRS, NEW_SOURCES = "repeated_pairs", "new_pairs", "new_sources"
 PERIODS = 12
+MOST_RANKED_EXACTLY = 10_000  # targets
+EXACT_RANKINGS, ESTIMATED_RANKINGS = 3000, 4000
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,16 @@ class Judgement:
         return [self.scores[period == number] for number in np.unique(period)]
 
 
-def sample_size(wanted: int | None, policy: Policy) -> int:
-    """How many rankings to judge: by default 3,000, and fewer where that would be over 30 million pairs.
+def is_estimated(wanted: int | None, policy: Policy) -> bool:
+    """Whether there are too many targets to score each for every event. A sample that was asked for is exact.
 
     The catalogue counts for every model, so that all are judged on one sample.
     """
-    if wanted:
-        return wanted
     history = policy.history
-    targets = len(replace(policy, catalogue=history.catalogue_targets()).targets(len(history)))
-    return int(np.clip(30_000_000 // max(targets, 1), 200, 3000))
+    with_catalogue = replace(policy, catalogue=history.catalogue_targets())
+    return not wanted and len(with_catalogue.targets(len(history))) > MOST_RANKED_EXACTLY
+
+
+def sample_size(wanted: int | None, policy: Policy) -> int:
+    """How many rankings to judge."""
+    return wanted or (ESTIMATED_RANKINGS if is_estimated(wanted, policy) else EXACT_RANKINGS)

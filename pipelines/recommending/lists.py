@@ -31,7 +31,7 @@ class Scorer(Protocol):
 
 class Retriever(Scorer, Protocol):
     def shortlist(
-        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int
+        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int, ahead: bool
     ) -> np.ndarray: ...
 
 
@@ -61,9 +61,8 @@ def top_k(scorer: Scorer, policy: Policy, sources: np.ndarray, time: int, k: int
         return targets, scores
     if retrieves(scorer, policy, position):
         for part in slices(len(sources), SHORTLISTS_AT_ONCE):
-            choose(
-                part, scorer.shortlist(sources[part], time, policy.open_at(position), policy.seen == "any", k)
-            )
+            rules = policy.open_at(position), policy.seen == "any", k, ahead
+            choose(part, scorer.shortlist(sources[part], time, *rules))
     # Whole ranking also serves any source whose candidates were too few for a full list.
     if len(short := np.flatnonzero(targets[:, -1] == UNKNOWN)):
         eligible = policy.targets(position)

@@ -80,7 +80,7 @@ class Model(nn.Module, ABC):
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray: ...
 
     def shortlist(
-        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int
+        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int, ahead: bool
     ) -> np.ndarray:
         """[Q, any] candidates for lists of `k`, as in `Signals.candidates`: ascending, padding first."""
         times, count = np.full(len(sources), time), max(self.settings.candidates, min(2 * k, MOST_CANDIDATES))
