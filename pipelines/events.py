@@ -1,6 +1,7 @@
 """A validated log in the user's own ids: what ingest makes and everything else starts from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -42,6 +43,9 @@ class Events:
     where: str | None = None  # this and the next two are already applied to `table`
     goal: str | None = None
     value: str | None = None
+    ticks_of: Callable[[Any], int] | None = field(
+        default=None, compare=False
+    )  # reads a time as the log's were
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -53,6 +57,7 @@ class Events:
         return f"Events({len(self):,} {self.graph} events)"
 
     def split(self, time: Any) -> tuple[Self, Self]:
-        """The events before `time`, and those at or after it."""
-        cut = int(np.searchsorted(self.table["time"].to_numpy(), self.clock.ticks(time)))
+        """The events before `time`, and those at or after it. Write it as the log does, or as a date."""
+        ticks = (self.ticks_of or self.clock.ticks)(time)
+        cut = int(np.searchsorted(self.table["time"].to_numpy(), ticks))
         return self[:cut], self[cut:]

@@ -43,15 +43,15 @@ def tidy(texts: pa.Array) -> pa.Array:
 
 
 def has_number_format(texts: pa.Array, decimal_mark: str) -> pa.Array:
-    """Which are whole numbers in a number format: 17850.0, 17850,00 or 17,850."""
-    return pc.match_substring_regex(texts, rf"^-?\d+[.,]0+$|{_grouped(decimal_mark)}")
+    """Which are whole numbers in a number format: 17850.0, 17850,00, 17,850, or a decimal's 0E-10."""
+    return pc.match_substring_regex(texts, rf"^-?\d+[.,]0+$|^0E-\d+$|{_grouped(decimal_mark)}")
 
 
 def without_number_format(texts: pa.Array, decimal_mark: str) -> pa.Array:
     formatted = has_number_format(texts, decimal_mark)
     if not formatted.true_count:
         return texts
-    plain = pc.replace_substring_regex(texts, r"[.,]0+$", "")
+    plain = pc.replace_substring_regex(texts, r"[.,]0+$|E-\d+$", "")
     if (grouped := pc.match_substring_regex(texts, _grouped(decimal_mark))).true_count:
         plain = pc.if_else(grouped, pc.replace_substring_regex(texts, r"[.,]0{1,2}$|[^\d-]", ""), plain)
     return pc.if_else(formatted, plain, texts)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from .ids import tidy_ids
 from .mapping import Mapping
 from .names import ROLES, loose
 from .parts import Part, PartStore
+from .times import ticks_of
 
 RESERVED = (*ROLES, "kind", "features", "goal", VALUE)
 ROWS_AT_ONCE = 250_000
@@ -21,10 +23,15 @@ def assemble_in_pieces(
     parts: Sequence[Part], nodes: Part | None, mapping: Mapping, part_store: PartStore
 ) -> Iterator[Events]:
     """A few parts at a time, all with the same columns. Only the first piece has the node table."""
-    pieces = np.cumsum([0, *(part.rows for part in parts[:-1])]) // ROWS_AT_ONCE
-    for piece in np.unique(pieces):
-        some = [parts[number] for number in np.flatnonzero(pieces == piece).tolist()]
-        yield assemble(parts, None if piece else nodes, mapping, part_store, some)
+    for number, some in enumerate(in_pieces(parts)):
+        yield assemble(parts, None if number else nodes, mapping, part_store, some)
+
+
+def in_pieces(parts: Sequence[Part]) -> Iterator[list[Part]]:
+    pieces = (np.cumsum([0, *(part.rows for part in parts)]) // ROWS_AT_ONCE)[:-1]
+    return (
+        [parts[number] for number in np.flatnonzero(pieces == piece).tolist()] for piece in np.unique(pieces)
+    )
 
 
 def assemble(
@@ -37,7 +44,7 @@ def assemble(
     settings = mapping.settings
     assert settings.graph is not None
     own = own_columns(parts, mapping)
-    table = pa.concat_tables(_with_columns(part, own, mapping, part_store) for part in only or parts)
+    table = pa.concat_tables(event_table(part, own, mapping, part_store) for part in only or parts)
     ticks = np.asarray(table["time"])
     if (ticks[1:] < ticks[:-1]).any():
         table = table.take(np.argsort(ticks, kind="stable"))
@@ -48,9 +55,9 @@ def assemble(
         field.with_metadata({WRITTEN: written.get(field.name, ""), MARK: mark}) for field in table.schema
     ]
     table = pa.table(table.columns, schema=pa.schema(fields))
-    return Events(
-        table, settings.graph, mapping.clock, mapping.feature_names, part_store.read(nodes) if nodes else None
-    )
+    node_table = part_store.read(nodes) if nodes else None
+    read_time = partial(ticks_of, settings=mapping.remembered().settings, clock=mapping.clock)
+    return Events(table, settings.graph, mapping.clock, mapping.feature_names, node_table, ticks_of=read_time)
 
 
 def own_columns(parts: Sequence[Part], mapping: Mapping, vectors: bool = False) -> dict[str, str]:
@@ -69,8 +76,9 @@ def own_columns(parts: Sequence[Part], mapping: Mapping, vectors: bool = False) 
     return own
 
 
-def _with_columns(part: Part, own: dict[str, str], mapping: Mapping, part_store: PartStore) -> pa.Table:
-    table = part_store.read(part)
+def event_table(part: Part, own: dict[str, str], mapping: Mapping, part_store: PartStore) -> pa.Table:
+    wanted = (mapping.settings.kind, *mapping.feature_names, *own.values())
+    table = part_store.read(part, [*ROLES, *set(filter(None, map(part.stored_name, wanted)))])
 
     def column(written: object) -> pa.Array:
         stored = part.stored_name(written)

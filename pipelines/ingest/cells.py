@@ -1,13 +1,17 @@
 """Columns of any type as text, and text as numbers."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 Mark = Literal[".", ",", ""]  # a file's decimal mark; empty where the file leaves it open
-BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>", "\\N", "-")
+# How databases, data frames and analytics tools write a missing value. The others may be words: NA is Namibia.
+_OF_DATABASES = ("NULL", "null", "(null)", "[NULL]", "<null>", "\\N", "__HIVE_DEFAULT_PARTITION__")
+_OF_FRAMES = ("None", "NaN", "nan", "NaT", "<NA>", "#N/A", "N/A", "n/a")
+NULLS = (*_OF_DATABASES, *_OF_FRAMES, "(not set)", "(none)", "undefined")
+BLANKS = ("", "NA", "-", *NULLS)
 
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
 COMMA_DECIMAL = r"^[-+]?(\d{1,3}(\.\d{3})+|\d*),\d+([eE][-+]?\d{1,3})?$"
@@ -28,12 +32,11 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return as_text(column.dictionary_decode())
     if pa.types.is_duration(column.type):  # as seconds, whatever unit the frame keeps
-        return as_text(
-            pc.divide(column.cast(pa.duration("ns")).cast(pa.int64()).cast(pa.float64(), safe=False), 1e9)
-        )
+        per_second = np.timedelta64(1, "s") / np.timedelta64(1, column.type.unit)
+        return as_text(pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), per_second))
     texts = None if isinstance(column, pa.ExtensionArray) else try_cast(column, pa.string())
-    if texts is None:  # UUIDs, and bytes that are not text
-        values = (value.hex() if isinstance(value, bytes) else value for value in column.to_pylist())
+    if texts is None:  # UUIDs, intervals, and bytes that are not text
+        values = (value.hex() if isinstance(value, bytes) else value for value in python_values(column))
         return pa.array(["" if value is None else str(value) for value in values], pa.string())
     if pa.types.is_floating(column.type):
         values = column.cast(pa.float64())
@@ -41,6 +44,14 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         digits = pc.if_else(whole, values, 0.0).cast(pa.int64()).cast(pa.string())
         texts = pc.if_else(pc.is_nan(values), "", pc.if_else(whole, digits, texts))
     return texts.fill_null("") if texts.null_count else texts
+
+
+def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """All None where Python cannot hold one, such as the year 294276: the column may well be unused."""
+    try:
+        return column.to_pylist()
+    except (OverflowError, ValueError, KeyError):
+        return [None] * len(column)
 
 
 def flags(mask: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -82,7 +93,7 @@ def try_cast(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
     try:
         column[:8].cast(kind)
         return column.cast(kind)
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
 
 

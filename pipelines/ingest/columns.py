@@ -43,12 +43,15 @@ def settle_columns(batch: Batch, mapping: Mapping, given: LogSettings) -> tuple[
         inferred["graph"] = _graph(batch, chosen)
     if settings.kind is None and not mapping.aliases and (kind := kind_column(others)):
         inferred["kind"] = kind
-    aliases = {role: tuple(dict.fromkeys((*mapping.aliases.get(role, ()), chosen[role]))) for role in ROLES}
+    aliases = {}
+    for role, name in chosen.items():
+        short = str(getattr(given, role))
+        ending = [short] if name.endswith(f".{short}") else []
+        aliases[role] = tuple(dict.fromkeys((*mapping.aliases.get(role, ()), name, *ending)))
     mapping = mapping.model_copy(update={"aliases": aliases, "columns": mapping.columns or tuple(columns)})
     mapping = settle_extras(mapping.having(**(chosen | inferred)), others, given, batch)
-    return mapping, [
-        f"Inferred {' '.join(option(*choice) for choice in inferred.items())}."
-    ] if inferred else []
+    choices = " ".join(option(*choice) for choice in inferred.items())
+    return mapping, [f"Inferred {choices}."] if inferred else []
 
 
 def settle_extras(
@@ -89,6 +92,20 @@ def role_columns(batch: Batch, mapping: Mapping, given: LogSettings) -> dict[str
             if name and not find(name, columns) and not batch.sparse:
                 raise _missing(setting, name, columns, batch)
     return found
+
+
+def filled_columns(batch: Batch, mapping: Mapping, given: LogSettings) -> tuple[list[str], list[str]]:
+    """The columns whose emptiness marks a row that goes on from the one above, and those that it takes."""
+    columns, settings = batch.table.column_names, mapping.settings
+    if isinstance(settings.fill_down, tuple):
+        for name in settings.fill_down:
+            if not _parts(name, columns):
+                raise _missing("fill_down", name, columns, batch)
+        return (named := [found for name in settings.fill_down for found in _parts(name, columns)]), named
+    roles = role_columns(batch, mapping, given)
+    marks = roles["source"] + roles["time"]
+    extras = (find(name, columns) for name in (settings.kind, settings.event_id))
+    return marks, [*marks, *filter(None, extras)]
 
 
 def _role_column(role: str, batch: Batch, mapping: Mapping, given: LogSettings) -> str | None:

@@ -1,18 +1,19 @@
 """One batch of raw rows into events and rejects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import rejects
-from .cells import as_text, flags, joined, matches, may_hold, one_array
+from .cells import among, as_text, flags, joined, matches, may_hold, one_array
 from .columns import named_as_remembered, role_columns
 from .dates import UNREADABLE
 from .evidence import Evidence
 from .formats import Batch
-from .ids import clean_ids, lost_digits, survey_ids, tidy_ids
+from .ids import clean_ids, id_type, survey_ids, tidy_ids
+from .lists import split_ids, survey_joined
 from .mapping import ID_ROLES, Mapping
 from .names import find, loose
 from .parts import OWN
@@ -35,40 +36,57 @@ def convert(batch: Batch, mapping: Mapping, given: LogSettings) -> Converted:
     if not len(batch.lines):
         return Converted(pa.table({}), rejected, Evidence())
     roles = role_columns(batch, mapping, given)
-    ticks, texts, evidence = _surveyed(batch, roles, mapping)
-    anonymous = mapping.settings.anonymous or ()
-    ids = {
-        role: clean_ids(texts[role], mapping.whole_ids.get(role, False), batch.mark, anonymous)
-        for role in texts
-    }
+    evidence = Evidence(notes=list(batch.notes))
+    batch, texts = _one_id_a_row(batch, roles, mapping, evidence)
+    settings = mapping.settings
+    if set(roles["time"]) & set(batch.in_utc):
+        settings = settings.model_copy(update={"timezone": "UTC"})
+    times = _cells(batch, roles["time"])
+    ticks = time_ticks(times, settings, batch.mark, evidence)
+    timed = ticks != UNREADABLE
+    # A line of totals says nothing about ids, but a time in an unsettled unit does.
+    telling = timed if timed.all() else matches(as_text(times), r"\d")
+    ids = {}
+    for role in ID_ROLES:
+        survey_ids(texts[role], batch.mark, role, telling, evidence)
+        ids[role] = clean_ids(
+            texts[role], mapping.whole_ids.get(role, False), batch.mark, settings.anonymous or ()
+        )
     events = pa.table(ids | {"time": ticks, "line": batch.lines} | _own_columns(batch, roles, mapping))
 
-    faults = _faults(events, batch, roles, mapping)
-    faulty = np.any(list(faults.values()), axis=0)
-    if faulty.any():
+    faults = {}  # a row is rejected for the first that it has
+    for role in ID_ROLES:
+        if not batch.sparse and roles[role] == batch.table.column_names[:1] and may_hold(ids[role], "#%"):
+            faults[rejects.COMMENTED] = matches(ids[role], r"^[#%](\s|$)")
+    if not timed.all():
+        faults[rejects.CONTINUED] = among(as_text(times), ["", " "]) & _empty(texts["source"])
+    faults |= {rejects.BAD_TIME: ~timed, rejects.ANONYMOUS: _empty(ids["source"]) | _empty(ids["target"])}
+    if (faulty := np.any(list(faults.values()), axis=0)).any():
         reasons = np.select([rows[faulty] for rows in faults.values()], list(faults), "")
-        rejected += _rejected(events.filter(faulty), batch.table.filter(faulty), reasons, batch.file)
+        kind = find(settings.kind, batch.table.column_names)
+        rejected += _rejected(
+            events.filter(faulty), batch.table.filter(faulty), reasons, batch.file, kind, evidence
+        )
         events = events.filter(~faulty)
     return Converted(events, rejected, evidence)
 
 
-def survey(batch: Batch, mapping: Mapping, given: LogSettings) -> Evidence:
-    batch = named_as_remembered(batch, mapping)
-    return _surveyed(batch, role_columns(batch, mapping, given), mapping)[2]
-
-
-def _surveyed(
-    batch: Batch, roles: dict[str, list[str]], mapping: Mapping
-) -> tuple[np.ndarray, dict[str, pa.Array], Evidence]:
-    evidence, times = Evidence(), _cells(batch, roles["time"])
-    ticks = time_ticks(times, mapping.settings, batch.mark, evidence)
-    timed = ticks != UNREADABLE
-    if not timed.all():  # a line of totals says nothing about ids, but a time in an unsettled unit does
-        timed = matches(as_text(times), r"\d")
-    ids = {role: tidy_ids(_cells(batch, roles[role])) for role in ID_ROLES}
-    for role, texts in ids.items():
-        survey_ids(texts, batch.mark, role, timed, evidence)
-    return ticks, ids, evidence
+def _one_id_a_row(
+    batch: Batch, roles: dict[str, list[str]], mapping: Mapping, evidence: Evidence
+) -> tuple[Batch, dict[str, pa.Array]]:
+    """The batch with a row for each id of a list, and its ids."""
+    texts = {role: tidy_ids(_cells(batch, roles[role])) for role in ID_ROLES}
+    for role in ID_ROLES:
+        if kind := id_type(_cells(batch, roles[role])):
+            evidence.examples[f"{role} type"] = kind
+        ids, rows = split_ids(texts[role], mapping.settings.split)
+        if rows is not None:
+            batch = replace(batch, table=batch.table.take(rows), lines=batch.lines[rows])
+            texts = {each: texts[each].take(rows) for each in ID_ROLES} | {role: tidy_ids(ids)}
+        if mapping.settings.split is None:
+            peers = [texts[role]] if mapping.settings.graph == "bipartite" else list(texts.values())
+            survey_joined(texts[role], peers, role, evidence)
+    return batch, texts
 
 
 def _cells(batch: Batch, names: list[str]) -> pa.Array:
@@ -88,29 +106,13 @@ def _own_columns(batch: Batch, roles: dict[str, list[str]], mapping: Mapping) ->
     return {OWN + name: texts for name, texts in own.items()}
 
 
-def _faults(
-    events: pa.Table, batch: Batch, roles: dict[str, list[str]], mapping: Mapping
-) -> dict[str, np.ndarray]:
-    """The rows that have each fault. A row is rejected for the first."""
-    ids = {role: as_text(events[role]) for role in ID_ROLES}
-    faults = {}
-    for role, texts in ids.items():
-        if not batch.sparse and roles[role] == batch.table.column_names[:1] and may_hold(texts, "#%"):
-            faults[rejects.COMMENTED] = matches(texts, r"^[#%](\s|$)")
-    faults[rejects.ANONYMOUS] = _empty(ids["source"]) | _empty(ids["target"])
-    faults[rejects.BAD_TIME] = np.asarray(events["time"]) == UNREADABLE
-    faults[rejects.LOST_DIGITS] = lost_digits(ids["source"]) | lost_digits(ids["target"])
-    if mapping.settings.event_id:
-        column = find(mapping.settings.event_id, [name.removeprefix(OWN) for name in events.column_names[4:]])
-        faults[rejects.NO_EVENT_ID] = _empty(tidy_ids(events[f"{OWN}{column}"]))
-    return faults
-
-
 def _empty(texts: pa.Array) -> np.ndarray:
     return flags(pc.equal(pc.binary_length(texts), 0))
 
 
-def _rejected(events: pa.Table, raw: pa.Table, reasons: np.ndarray, file: str) -> list[pa.Table]:
+def _rejected(
+    events: pa.Table, raw: pa.Table, reasons: np.ndarray, file: str, kind: str | None, evidence: Evidence
+) -> list[pa.Table]:
     """The anonymous rows and the others, without what is no row at all: blanks, comments, repeated headers."""
     rows, ticks = joined(raw), np.asarray(events["time"])
     timed = ticks != UNREADABLE
@@ -118,8 +120,10 @@ def _rejected(events: pa.Table, raw: pa.Table, reasons: np.ndarray, file: str) -
     if not timed.all():
         header, untimed = loose(",".join(raw.column_names)), rows.filter(~timed)
         repeats = pc.equal(pc.replace_substring_regex(pc.utf8_lower(untimed), r"[\s_\x{feff}-]", ""), header)
-        is_row[~timed] = ~(matches(untimed, r"^[\s,]*$|^[#%]+(\s|,*$)") | flags(repeats))
-    anonymous = (reasons == rejects.ANONYMOUS) & timed
+        is_row[~timed] = ~(matches(untimed, r"^[\s,=+-]*$|^[#%]+(\s|,*$)") | flags(repeats))
+    if kind:
+        evidence.rejected_kinds.update(tidy_ids(raw[kind]).filter(is_row).to_pylist())
+    anonymous = reasons == rejects.ANONYMOUS
     known = {"source": events["source"], "target": events["target"], "time": np.where(anonymous, ticks, 0)}
     table = rejects.rejects_table(file, events["line"], pa.array(reasons.tolist()), rows, **known)
     return [table.filter(chosen) for chosen in (anonymous, is_row & ~anonymous) if chosen.any()]

@@ -1,30 +1,39 @@
 """Dates as people and programs spell them, as nanoseconds since 1970 UTC."""
 
+import re
+from contextlib import suppress
+from datetime import date, datetime
+from functools import lru_cache
+
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..clock import SECOND
+from ..duck import connect, literal
+from ..errors import SettingsError
 from .cells import flags, matches, try_cast
 from .evidence import Evidence
+from .settings import option
 
 UNREADABLE = np.iinfo(np.int64).min
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
-_MONTHS += ["october", "november", "december"]
-_MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(_MONTHS, 1) for size in (3, 4, 9)}
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?"
 _SPELLING = (
     r"^\[?(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[,. ]+)?"
-    r"(?P<first>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?"
-    r"(?P<second>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(?P<third>\d{1,4})\.?"
-    r"(?:(?:t|:|_|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>\d\d)"
-    r"(?::(?P<seconds>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?:(?P<half>[ap])\.?m\.?)?)?"
-    r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: utc|\[[\w/+-]+\])?\]?$"
+    r"(?P<date>(?:\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ] ?(?:\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+\d{1,4})\.?"
+    r"(?:(?:t|:|_|,? +(?:at )?)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)"
+    r"(?:[:.](?P<seconds>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?:(?P<half>[ap])\.?m\.?)?)? ?(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: ?\([^()]*\)| [a-z]{3,4})?)?(?: utc|\[[\w/+-]+\])?\]?$"
 )
+_NAMED = ("%Y %b %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y")
+_UNAMBIGUOUS = ("%Y %m %d", *_NAMED, *(each.replace("b", "B") for each in _NAMED))
+_READINGS = (_UNAMBIGUOUS, ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"), ("%y %m %d",))
 _REWRITES = (
     (r"[\s\x{a0}\x{202f}]+", " "),
     (r"^(\d{4})(\d\d)(\d\d)t?(\d\d)(\d\d)", r"\1-\2-\3 \4:\5:"),  # 20240131T093000
     (r":$", ""),
+    (r"\bsept\b", "sep"),
     (r"^(\d{4})(\d\d)(\d\d)\b", r"\1-\2-\3"),
     (r"^(.*[a-z] \d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$", r"\1 \3 \2"),  # Wed Jan 31 09:30:00 +0000 2024
 )
@@ -53,6 +62,21 @@ def iso_ticks(column: pa.Array, zone: str) -> np.ndarray | None:
     return None if moments is None else np.asarray(moments.cast(pa.int64()).fill_null(UNREADABLE))
 
 
+def formatted_ticks(texts: pa.Array, time_format: str, zone: str) -> np.ndarray:
+    exact = literal(time_format.replace("%f", "%n"))  # any number of decimals, up to nine
+    with connect() as db:
+        db.register("times", pa.table({"text": texts}))
+        try:
+            found = db.sql(
+                f"SELECT try(epoch_ns(try_strptime(trim(text), {exact}))) FROM times"
+            ).to_arrow_table()
+        except duckdb.Error as error:
+            raise SettingsError(f"Cannot use {option('time_format', time_format)}. {error}") from None
+    moments = found[0].cast(pa.timestamp("ns"))
+    moments = moments if "%z" in time_format.lower() else _in_zone(moments, zone)
+    return np.asarray(moments.cast(pa.int64()).fill_null(UNREADABLE))
+
+
 def _in_zone(naive: pa.Array, zone: str) -> pa.Array:
     if zone == "UTC":
         return naive
@@ -65,7 +89,7 @@ def _spelled_ticks(texts: pa.Array, zone: str, day_first: bool, evidence: Eviden
         tidy = pc.replace_substring_regex(tidy, pattern, replacement)
     found = pc.extract_regex(tidy, _SPELLING)
     parts = {field.name: part.fill_null("") for field, part in zip(found.type, found.flatten(), strict=True)}
-    days, is_date = _days(parts, texts, day_first, evidence)
+    days, is_date = _days(parts["date"], texts, day_first, evidence)
     seconds, is_clock = _seconds(parts)
     valid = is_date & is_clock
     fraction = pc.utf8_rpad(pc.utf8_slice_codeunits(parts["fraction"], 0, 9), 9, "0")
@@ -80,30 +104,37 @@ def _spelled_ticks(texts: pa.Array, zone: str, day_first: bool, evidence: Eviden
 
 
 def _days(
-    parts: dict[str, pa.Array], texts: pa.Array, day_first: bool, evidence: Evidence
+    dates: pa.Array, texts: pa.Array, day_first: bool, evidence: Evidence
 ) -> tuple[np.ndarray, np.ndarray]:
     """Days since 1970, and which dates exist."""
-    first, second, third = (_whole(parts[key]) + _month(parts[key]) for key in ("first", "second", "third"))
-    year_leads = matches(parts["first"], r"^\d{4}$")
-    name_leads, name_follows = _month(parts["first"]) > 0, _month(parts["second"]) > 0
-    numeric = ~(year_leads | name_leads | name_follows)
-    # 24-01-15 has its year at either end, so only 15/01/24 and 15.01.24 may shorten it.
-    short_year = matches(parts["third"], r"^\d\d$") & ~year_leads & ~(numeric & _is(parts["mark"], "-"))
-    year = np.where(year_leads, first, third + short_year * np.where(third < 69, 2000, 1900))
-    plausible = (year > 1678) & (year < 2262)  # what 64 bits of nanoseconds can hold
+    coded = dates.dictionary_encode()
+    readings = np.array([_readings(text) for text in coded.dictionary.to_pylist()], "datetime64[D]")
+    sure, by_day, by_month, by_year = readings[np.asarray(coded.indices)].T
+    has_day, has_month = ~np.isnat(by_day), ~np.isnat(by_month)
+    evidence.note("open order", has_day | has_month)
+    evidence.note("day first", has_day & ~has_month, texts)
+    evidence.note("month first", has_month & ~has_day, texts)
+    evidence.note("either first", has_day & has_month & (by_day != by_month), texts)
+    evidence.note("year first", (has_day | has_month) & (by_year <= np.datetime64("today") + 1), texts)
+    days = np.where(np.isnat(sure), by_day if day_first else by_month, sure)
+    return days.astype(np.int64), ~np.isnat(days)
 
-    open_order = numeric & plausible & (first > 0) & (second > 0) & (np.maximum(first, second) <= 31)
-    evidence.note("day first", open_order & (first > 12) & (second <= 12), texts)
-    evidence.note("month first", open_order & (first <= 12) & (second > 12), texts)
-    evidence.note("either first", open_order & (first <= 12) & (second <= 12) & (first != second), texts)
 
-    month_leads = name_leads | (numeric & (not day_first))
-    month = np.where(month_leads, first, second)
-    day = np.where(year_leads, third, np.where(month_leads, second, first))
-    start = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    date = start.astype("datetime64[D]") + (day - 1)
-    exists = plausible & (month >= 1) & (month <= 12) & (date.astype("datetime64[M]") == start)
-    return date.astype(np.int64), exists
+@lru_cache(2**16)
+def _readings(text: str) -> list[date | None]:
+    """Where the order is clear, and then with the day, the month and the year first."""
+    if re.fullmatch(r"\d\d?-\d\d?-\d\d", text):  # 24-01-15 has its year at either end, as often as not
+        return [None] * len(_READINGS)
+    words = " ".join(re.findall(r"\d+|(?<![\da-z])[a-z]+", text))
+    return [_parsed(words, formats) for formats in _READINGS]
+
+
+def _parsed(words: str, formats: tuple[str, ...]) -> date | None:
+    for each in formats:
+        with suppress(ValueError):
+            day = datetime.strptime(words, each).date()
+            return day if 1678 < day.year < 2262 else None  # what 64 bits of nanoseconds can hold
+    return None
 
 
 def _seconds(parts: dict[str, pa.Array]) -> tuple[np.ndarray, np.ndarray]:
@@ -118,11 +149,6 @@ def _seconds(parts: dict[str, pa.Array]) -> tuple[np.ndarray, np.ndarray]:
 
 def _whole(texts: pa.Array) -> np.ndarray:
     return np.asarray(pc.if_else(pc.ascii_is_decimal(texts), texts, "0").cast(pa.int64()))
-
-
-def _month(texts: pa.Array) -> np.ndarray:
-    positions = pc.index_in(texts, pa.array(list(_MONTH_NUMBERS))).fill_null(-1)
-    return np.array([*_MONTH_NUMBERS.values(), 0])[np.asarray(positions)]
 
 
 def _is(texts: pa.Array, value: str) -> np.ndarray:

@@ -1,18 +1,22 @@
 """The one rule for repeats.
 
 Equal rows within a file are separate events. Between files they are the same ones, so a row that one
-file has twice and another three times is three events. An event id, where the log has one, decides instead.
+file has twice and another three times is three events. The parts of one export are one file.
+An event id, where the log has one, decides instead.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from ..duck import connect, name, parquet_files
+from ..errors import InputError
 from .names import loose
-from .parts import OWN, Part, PartStore
+from .parts import OWN, Part, PartStore, count_rows
+from .settings import option
 
+_MOST_LOST = 0.05
 Key = Callable[[Part], str]  # SQL for what, beside source, target and time, makes rows equal
 
 # Rows of one time are told apart by a 64-bit hash, so that the windows sort numbers and not text.
@@ -24,10 +28,12 @@ _BY_CONTENT = """
     counted AS (SELECT *, row_number() OVER (PARTITION BY time, content, origin ORDER BY part, row) AS copy FROM rows)
     SELECT part, row FROM counted QUALIFY origin > min(origin) OVER (PARTITION BY time, content, copy)
 """
+# An order's products share its id. Another file adds to them only at the same time, or it would be a re-send.
 _BY_ID = """
     WITH rows AS NOT MATERIALIZED ({rows})
     SELECT part, row FROM rows WHERE key IN (SELECT key FROM rows WHERE origin > 0)
-    QUALIFY row_number() OVER (PARTITION BY key ORDER BY part, row) > 1
+    QUALIFY rank() OVER (PARTITION BY key, target ORDER BY part, line) > 1
+         OR min(origin) OVER (PARTITION BY key, time) > min(origin) OVER (PARTITION BY key)
 """
 _SUPERSEDED = """
     WITH rows AS NOT MATERIALIZED ({rows})
@@ -46,6 +52,38 @@ def new_events(
     return _without(repeats, every, part_store, range(len(stored), len(every)))
 
 
+def refuse_possible_parts(parts: Sequence[Part], part_store: PartStore) -> None:
+    """Exports that overlap agree on the period that they share. The parts of one export do not."""
+    kept = _new_rows(parts, (), part_store, _content_key)
+    if count_rows(kept) == count_rows(parts):
+        return
+
+    def times(some: Iterable[Part]) -> np.ndarray:
+        return np.concatenate(
+            [np.zeros(0, np.int64), *(part_store.read(each, ["time"])["time"] for each in some)]
+        )
+
+    earlier: list[Part] = []
+    for origin, file in {part.origin: part.file for part in parts}.items():
+        own, new = ([part for part in some if part.origin == origin] for some in (parts, kept))
+        if (lost := count_rows(own) - count_rows(new)) > _MOST_LOST * count_rows(own):
+            ticks = times(own)
+            others = times(part for part in earlier if part.first <= ticks.max() and ticks.min() <= part.last)
+            # An export may have been cut within its first or last time.
+            first = max(ticks.min(), others.min()) + (ticks.min() != others.min())
+            last = min(ticks.max(), others.max()) - (ticks.max() != others.max())
+            mine, theirs, unmatched = (
+                np.sum((first <= t) & (t <= last)) for t in (ticks, others, times(new))
+            )
+            if mine - unmatched < (1 - _MOST_LOST) * min(mine, theirs):
+                raise InputError(
+                    f"{lost:,} of the {len(ticks):,} rows in {file} equal rows of other files from the same period, "
+                    f"though neither holds all of the other's. Add {option('one_export', True)} if the files are parts "
+                    f"of one export, whose rows all count, or {option('one_export', False)} if they repeat each other."
+                )
+        earlier += new
+
+
 def new_rejects(parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore) -> list[Part]:
     return _new_rows(parts, stored, part_store, lambda _: lambda _: 'reason || chr(31) || "row"')
 
@@ -54,10 +92,10 @@ def not_superseded(
     stored: Sequence[Part], parts: Sequence[Part], part_store: PartStore, event_id: object
 ) -> list[Part]:
     """`stored` without the time range of each correcting file, and without the event ids they bring."""
-    ranges: dict[tuple[int, str], tuple[int, int]] = {}
+    ranges: dict[object, tuple[int, int]] = {}
     for part in parts:
-        first, last = ranges.get((part.position, part.file), (part.first, part.last))
-        ranges[part.position, part.file] = min(first, part.first), max(last, part.last)
+        first, last = ranges.get(part.origin, (part.first, part.last))
+        ranges[part.origin] = min(first, part.first), max(last, part.last)
     kept = []
     for part in stored:
         crossing = [
@@ -100,9 +138,9 @@ def _new_rows(
 
 def _origins(stored: Sequence[Part], parts: Sequence[Part]) -> np.ndarray:
     """0 for the store, then a number for each file in the order read."""
-    files = dict.fromkeys(sorted(((part.position, part.file) for part in parts), key=lambda file: file[0]))
+    files = dict.fromkeys(part.origin for part in sorted(parts, key=lambda part: part.position))
     numbers = {file: number for number, file in enumerate(files, 1)}
-    return np.array([0] * len(stored) + [numbers[part.position, part.file] for part in parts])
+    return np.array([0] * len(stored) + [numbers[part.origin] for part in parts])
 
 
 def _matches(
@@ -113,7 +151,7 @@ def _matches(
     for number, part in enumerate(parts):
         alike[part.columns].append(number)
     rows = " UNION ALL ".join(
-        f"""SELECT source, target, time, {key(parts[numbers[0]])} AS key, file_row_number AS row,
+        f"""SELECT source, target, time, line, {key(parts[numbers[0]])} AS key, file_row_number AS row,
                    {numbers}[file_index::INT + 1] AS part, {origins[numbers].tolist()}[file_index::INT + 1] AS origin
             FROM {parquet_files(part_store.path(parts[number].name) for number in numbers)}"""
         for numbers in alike.values()
@@ -156,6 +194,7 @@ def _plain(cell: str) -> str:
     return rf"""(CASE
         WHEN lower({cell}) IN ('true', 'false') THEN lower({cell})
         WHEN lower({cell}) IN ('nan', 'null') THEN ''
+        WHEN {cell}[14] = ':' THEN regexp_replace({cell}, '(\.0+|(\.\d*[1-9])0*)?(Z|\+00(:00)?)?$', '\2')
         WHEN NOT regexp_matches({cell}, '^ *-?\d+,\d+ *$|\d\.\d*0 *$') THEN trim({cell})
         ELSE rtrim(rtrim(replace(trim({cell}), ',', '.'), '0'), '.') END)"""
 

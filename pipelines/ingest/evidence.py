@@ -11,6 +11,8 @@ import pyarrow as pa
 class Evidence:
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    rejected_kinds: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
 
     def __getitem__(self, sign: str) -> int:
         return self.counts[sign]
@@ -24,4 +26,6 @@ class Evidence:
 
     def add(self, later: "Evidence") -> None:
         self.counts += later.counts
+        self.rejected_kinds += later.rejected_kinds
+        self.notes += later.notes
         self.examples = later.examples | self.examples

@@ -5,8 +5,7 @@ from ..errors import InputError
 MAX_LINE = 8 * 2**20  # characters
 MAX_COLUMNS = 4096
 MAX_JSON_CELLS = 50_000_000  # records of one block times their distinct keys
-MAX_NESTING = 16
-MAX_JSON_ARRAY = 128 * 2**20  # characters; an array is parsed whole, unlike JSON lines
+MAX_JSON_DOCUMENT = 128 * 2**20  # characters; it is parsed whole, unlike JSON lines
 MAX_EXPANSION = 200  # logs compress 5 to 50 times
 EXPANSION_GRACE = 8 * 10**6  # bytes that any file may expand to; less than a block, so a bomb is never parsed
 

@@ -8,12 +8,14 @@ from ..clock import SECOND, Clock
 from ..errors import SettingsError
 from .evidence import Evidence
 from .ids import are_whole_numbers
+from .lists import refuse_joined
 from .names import ROLES
 from .settings import LogSettings, option
 from .times import UNITS, choose_day_first, choose_unit
 
 ID_ROLES = ROLES[:2]
-_FOR_ONE_INGEST = ("encoding", "nodes", "max_rejected")  # a remembered encoding would garble the next file
+# A remembered encoding would garble the next file, and a workspace must not name code to run.
+_FOR_ONE_INGEST = ("encoding", "nodes", "max_rejected", "checks", "node_checks")
 _FIXED = ("time_unit", "timezone", "day_first")
 
 
@@ -26,6 +28,7 @@ class Mapping(BaseModel):
     columns: tuple[str, ...] = ()  # of the first file; they name the columns of later files without a header
     aliases: dict[str, tuple[str, ...]] = {}  # every name that each of source, target and time has had
     whole_ids: dict[str, bool] = {}  # whether the sources, and the targets, are whole numbers
+    id_types: dict[str, str] = {}  # where they have come as decimals or as bytes
     calendar: bool | None = None
 
     @property
@@ -36,6 +39,18 @@ class Mapping(BaseModel):
     @property
     def feature_names(self) -> tuple[str, ...]:
         return tuple(map(str, self.settings.features or ()))
+
+    @property
+    def for_readers(self) -> LogSettings:
+        """With the short name that was given for a path, since other paths may end in it too."""
+        paths = {role: str(getattr(self.settings, role)) for role in ROLES}
+        ends = {
+            role: name
+            for role, names in self.aliases.items()
+            for name in names
+            if paths[role].endswith(f".{name}")
+        }
+        return self.having(**ends).settings
 
     def having(self, **settings: Any) -> Self:
         return self.model_copy(update={"settings": self.settings.model_copy(update=settings)})
@@ -49,6 +64,11 @@ class Mapping(BaseModel):
             same_ticks = {stored, given.get(name)} == {"s", "steps"}
             if stored is not None and given.get(name, stored) != stored and not same_ticks:
                 raise remapping(name, stored, given[name])
+        if time_format := given.get("time_format"):
+            if self.calendar is False or given.get("time_unit") == "steps":
+                raise remapping("time_unit", "steps", time_format, "time_format")
+            if self.settings.day_first is not None and time_format.startswith("%y"):
+                raise remapping("day_first", self.settings.day_first, time_format, "time_format")
         merged = self.having(**given)
         if "time_unit" in given:
             if given["time_unit"] == "steps" and self.calendar and self.settings.time_unit is None:
@@ -68,8 +88,13 @@ class Mapping(BaseModel):
             )
         if day_first is None:
             day_first = choose_day_first(evidence, column)
+        for role in ID_ROLES:
+            refuse_joined(role, evidence)
+        types = {role: kind for role in ID_ROLES if (kind := evidence.examples.get(f"{role} type"))}
         whole_ids = {role: are_whole_numbers(role, evidence) for role in ID_ROLES} | self.whole_ids
-        decided = self.model_copy(update={"whole_ids": whole_ids, "calendar": unit != "steps"})
+        decided = self.model_copy(
+            update={"whole_ids": whole_ids, "id_types": self.id_types | types, "calendar": unit != "steps"}
+        )
         return decided.having(time_unit=unit, day_first=day_first)
 
     def reads_like(self, other: Self, evidence: Evidence) -> bool:
@@ -94,8 +119,8 @@ class Mapping(BaseModel):
         )
 
 
-def remapping(setting: str, stored: object, given: object) -> SettingsError:
+def remapping(setting: str, stored: object, given: object, other: str = "") -> SettingsError:
     return SettingsError(
-        f"The stored events were read with {option(setting, stored)}, so {option(setting, given)} would mix two "
-        "readings of one log. Leave it out, undo the earlier ingest, or use a new workspace."
+        f"The stored events were read with {option(setting, stored)}, so {option(other or setting, given)} would "
+        "mix two readings of one log. Leave it out, undo the earlier ingest, or use a new workspace."
     )

@@ -23,14 +23,17 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def find(name: object, columns: Sequence[str]) -> str | None:
-    """The one column of that name. The last part of a dotted path will do where it is unique."""
-    if name in columns:
-        return str(name)
+def named(name: object, columns: Sequence[str]) -> list[str]:
+    """The columns of that name, or else the dotted paths that end in it."""
+    if name in columns or name is None:
+        return [] if name is None else [str(name)]
     wanted = loose(str(name))
     matches = [column for column in columns if loose(column) == wanted]
-    matches = matches or [column for column in columns if loose(column).endswith(f".{wanted}")]
-    return matches[0] if len(matches) == 1 else None
+    return matches or [column for column in columns if loose(column).endswith(f".{wanted}")]
+
+
+def find(name: object, columns: Sequence[str]) -> str | None:
+    return matches[0] if len(matches := named(name, columns)) == 1 else None
 
 
 def candidates(role: str, columns: Iterable[str]) -> list[str]:

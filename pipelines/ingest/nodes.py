@@ -6,16 +6,19 @@ import pyarrow.compute as pc
 
 from ..errors import InputError
 from ..events import MARK, NAME, OWN, TEXT, WRITTEN
-from .cells import all_finite, among, as_text, feature_matrix, flags
+from . import rejects
+from .cells import among, as_text, feature_matrix, flags
 from .columns import first_rows, group
 from .formats import Batch, read_source
-from .ids import clean_ids, lost_digits, tidy_ids
+from .ids import clean_ids, tidy_ids
 from .mapping import ID_ROLES, Mapping
 from .names import find
+from .schemas import NODES, failures, own_failures, own_schema
 from .settings import LogSettings, option
 from .sources import list_sources
 
 _DISPLAY_NAMES = ("name", "display_name", "title", "label", "description")
+_SHARED = {"encoding", "node_features"}
 MOST_TEXT_FIELDS = 16
 MOST_CHARACTERS = 2000  # of one cell; the rest is cut off
 
@@ -23,7 +26,7 @@ MOST_CHARACTERS = 2000  # of one cell; the rest is cut off
 def read_nodes(mapping: Mapping) -> pa.Table:
     """As `Events.nodes` describes it."""
     given = mapping.settings
-    settings = LogSettings(header=True, encoding=given.encoding, node_features=given.node_features)
+    settings = LogSettings(header=True, query=given.node_query, **given.model_dump(include=_SHARED))
     batches = [
         each() for source in list_sources(given.nodes) for each in read_source(source, settings, narrowest=2)
     ]
@@ -51,10 +54,6 @@ def _nodes(batch: Batch, mapping: Mapping) -> pa.Table:
     texts = tidy_ids(batch.table[id_column])
     listed = flags(pc.not_equal(texts, ""))
     sides = _sides(batch, mapping, [role for role in ID_ROLES if by_role[role] == id_column], listed)
-    for line in batch.lines[lost_digits(texts)][:1]:
-        raise InputError(
-            f"Line {line} of the node table {batch.file} has an id that a spreadsheet has rounded. Export ids as text."
-        )
     anonymous = mapping.settings.anonymous or ()
     as_source, as_target = (
         clean_ids(texts, mapping.whole_ids.get(role, False), anonymous=anonymous) for role in ID_ROLES
@@ -66,12 +65,20 @@ def _nodes(batch: Batch, mapping: Mapping) -> pa.Table:
     if mapping.settings.node_text is not None:
         nodes |= _text(batch, mapping.settings.node_text, name)
     if mapping.settings.node_features:
-        nodes["features"] = _features(batch, mapping.settings.node_features, listed)
+        nodes["features"] = _features(batch, mapping.settings.node_features)
     table = pa.table(nodes)
     for column in _own_columns(columns, mapping.settings.node_features or ()):
         field = pa.field(OWN + column.lower(), pa.string(), metadata={WRITTEN: column, MARK: batch.mark})
         table = table.append_column(field, as_text(batch.table[column]))
-    return table.filter(listed)
+    table = table.filter(listed)
+    faults = failures(NODES, table)
+    if checks := mapping.settings.node_checks:
+        cells = pa.table({name: as_text(batch.table[name]) for name in columns}).filter(listed)
+        faults = own_failures(own_schema(checks), cells, batch.mark) | faults
+    for row, reason in sorted(faults.items())[:1]:
+        fix = rejects.FIXES[reason] if reason == rejects.LOST_DIGITS else "Mend it."
+        raise InputError(f"Line {batch.lines[listed][row]} of the node table {batch.file}: {reason}. {fix}")
+    return table
 
 
 def _own_columns(columns: list[str], features: tuple[str, ...]) -> list[str]:
@@ -96,7 +103,7 @@ def _sides(batch: Batch, mapping: Mapping, roles: list[str], listed: np.ndarray)
     )
 
 
-def _features(batch: Batch, wanted: tuple[str, ...], listed: np.ndarray) -> pa.Array:
+def _features(batch: Batch, wanted: tuple[str, ...]) -> pa.Array:
     columns, names = batch.table.column_names, []
     for name in wanted:
         names += group(name, columns) or [find(name, columns) or ""]
@@ -104,12 +111,7 @@ def _features(batch: Batch, wanted: tuple[str, ...], listed: np.ndarray) -> pa.A
             raise InputError(
                 f"The node table {batch.file} has no column {name!r}. Choose from: {', '.join(columns)}."
             )
-    features = feature_matrix(batch.table.select(names), batch.mark)
-    for line in batch.lines[~all_finite(features) & listed][:1]:
-        raise InputError(
-            f"Line {line} of the node table {batch.file} has a feature that is no finite number. Mend it."
-        )
-    return features
+    return feature_matrix(batch.table.select(names), batch.mark)
 
 
 def _text(batch: Batch, wanted: tuple[str, ...], display_name: str | None) -> dict[str, pa.Array]:

@@ -37,9 +37,15 @@ class Part(BaseModel):
     reasons: dict[str, int] = {}  # of rejected rows
     file: str = ""
     position: int = 0  # of its log among those of its ingest
+    export: str = ""  # shared by files that count as one
     mark: Mark = "."
     open_line: OpenLine | None = None
     ingest: int = 0
+
+    @property
+    def origin(self) -> object:
+        """What counts as one file, among the parts of an ingest."""
+        return self.export or (self.position, self.file)
 
     def stored_name(self, column: object) -> str | None:
         found = find(column, self.columns)

@@ -1,5 +1,7 @@
 """Rows that are not events: why, and what to do about it."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 
@@ -11,20 +13,34 @@ FORGOTTEN = "forgotten id"
 LOST_DIGITS = "id in scientific notation"
 NO_EVENT_ID = "empty event id"
 BAD_TIME = "unreadable time"
+CONTINUED = "no source and no time"
 FUTURE = "time in the future"
 FAR = "time far outside the rest"
 BAD_FEATURE = "feature is not a finite number"
+RAGGED, UNCLOSED = "wrong number of columns", "unclosed quote"
 SET_ASIDE = (ANONYMOUS, COMMENTED, FORGOTTEN)  # counted, but no fault of the export
 
-_OUTLIERS = f"Check {option('time_unit', 'UNIT')}, or keep such rows with {option('keep_outliers', 'true')}."
+_TIMES = f"Check --time, and name how it is written with {option('time_format', 'FORMAT')} or --time-unit."
+_OUTLIERS = f"{_TIMES} Only if the time below is right, keep such rows with the setting keep_outliers."
 FIXES = {
     ANONYMOUS: "Check --source and --target.",
-    LOST_DIGITS: "A spreadsheet or a float column cut these ids short: export them as text.",
-    BAD_TIME: "Check --time, --time-unit and the setting day_first.",
+    LOST_DIGITS: "A spreadsheet or a float column has rounded these ids: export them as text.",
+    NO_EVENT_ID: "Check the setting event_id.",
+    BAD_TIME: _TIMES,
+    CONTINUED: f"If such a row goes on from the one above, as in an order, add {option('fill_down', True)}.",
     FUTURE: _OUTLIERS,
     FAR: _OUTLIERS,
     BAD_FEATURE: f"Check --features. A number such as 1,234 needs {option('decimal', 'MARK')} (a comma or a point).",
 }
+
+
+def fix_for(reason: str, row: str) -> str:
+    if reason in (RAGGED, UNCLOSED) and (escaped := re.search(r'\\[",;|\t]|\\$', row)):
+        return f"If {escaped[0][0]} escapes the next character, add {option('escape', escaped[0][0])}."
+    if reason in (RAGGED, UNCLOSED) and '"' in row:
+        return f"If quotes are only text here, add {option('quote', 'none')}."
+    return FIXES.get(reason, "")
+
 
 SCHEMA = pa.schema(
     [

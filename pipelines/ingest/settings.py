@@ -2,10 +2,11 @@
 
 import codecs
 import shlex
+import string
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from ..settings import Settings
 
@@ -37,6 +38,12 @@ class LogSettings(Settings):
     features: tuple[Column, ...] | None = _optional("Numeric columns for the model to use.")
     event_id: Column | None = _optional("A column that tells which rows are the same event.")
     anonymous: tuple[str, ...] | None = _optional("Ids that stand for nobody, such as guest.")
+    split: str | None = _optional('What separates several ids in one cell; "" if nothing does.')
+    fill_down: bool | tuple[str, ...] | None = _optional(
+        "Columns that a row takes from the one above when it has none of them; true for who, when and kind."
+    )
+    one_export: bool | None = _optional("Whether equal rows in different files are separate events.")
+    time_format: str | None = _optional("How times are written, in strptime's codes.")
     time_unit: TimeUnit | None = _optional(
         "What numeric times count: ns, us, ms, s, m, h or d since 1970, excel, yyyymmdd or steps."
     )
@@ -45,20 +52,27 @@ class LogSettings(Settings):
     keep_outliers: bool | None = _optional("Keep times in the future or far outside the rest.")
     decimal: Literal[".", ","] | None = _optional("The decimal mark in delimited text.")
     separator: str | None = _optional("What separates the columns of text.", min_length=1, max_length=4)
+    quote: str | None = _optional('What encloses a value in delimited text; "none" if nothing does.')
+    escape: str | None = _optional("What precedes a quote inside a value, if that is not doubled.")
     header: bool | None = _optional("Whether text files and sheets name their columns.")
     encoding: str = Field(default="utf-8", description="The encoding of text, such as cp1252 or utf-16.")
     sheet: str | None = _optional("The sheet to read in xlsx files.")
-    query: str | None = _optional("The SELECT to run when the log is a DuckDB database.")
+    query: str | None = _optional("The SELECT to run when the log is a database.")
     nodes: Any = _optional("A table of nodes, with display names, text and features.")
+    node_query: str | None = _optional("The SELECT to run when the node table is in a database.")
     node_features: tuple[str, ...] | None = _optional("Numeric columns of the node table to use.")
     node_text: tuple[str, ...] | None = _optional(
         "Columns of the node table that hold text or categories; the display name unless given."
     )
+    checks: Any = _optional("A pandera schema of your own for the events, as FILE.py:NAME or MODULE:NAME.")
+    node_checks: Any = _optional("The same for the node table.")
     max_rejected: float = Field(default=0.01, ge=0, le=1, description="The share of bad rows to tolerate.")
 
-    @field_validator("features", "node_features", "node_text", "anonymous", mode="before")
+    @field_validator("features", "node_features", "node_text", "anonymous", "fill_down", mode="before")
     @classmethod
-    def _listed(cls, value: Any) -> Any:
+    def _listed(cls, value: Any, field: ValidationInfo) -> Any:
+        if str(value).lower() in ("true", "false") and field.field_name == "fill_down":
+            return value
         if isinstance(value, str | int):
             value = [part.strip() for part in str(value).split(",") if part.strip()]
         return [str(item) for item in value] if isinstance(value, list | tuple) else value
@@ -69,6 +83,13 @@ class LogSettings(Settings):
         if isinstance(value, str) and set(value) & set('"\r\n'):
             raise ValueError("quotes and line ends cannot separate columns")
         return {"tab": "\t", "\\t": "\t", "space": " "}.get(value, value) if isinstance(value, str) else value
+
+    @field_validator("quote", "escape")
+    @classmethod
+    def _one_sign(cls, value: str | None) -> str | None:
+        if value and value != "none" and not (len(value) == 1 and value in string.punctuation):
+            raise ValueError("give one punctuation mark, or none")
+        return "" if value == "none" else value
 
     @field_validator("timezone")
     @classmethod

@@ -8,12 +8,14 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from lzma import LZMAError
 from pathlib import PurePosixPath
 from typing import IO, Any
+from urllib.parse import unquote
 
 import fsspec
 import pyarrow as pa
@@ -23,7 +25,15 @@ from ..errors import InputError, TidegraphError
 from .credentials import redact
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4"}
-_NOT_A_LOG = re.compile(r"^([._]|~\$|(readme|licen[cs]e)\b)|\.(md|toml|crc|tmp|part)$", re.IGNORECASE)
+_NOT_A_LOG = re.compile(
+    r"^([._]|~\$|(readme|licen[cs]e)\b)|(\.(md|toml|crc|tmp|part|metadata)|manifest(\.json)?|\$folder\$)$",
+    re.I,
+)
+# The numbers in the names of an export's parts, as Spark, Hadoop, Dask, Redshift, Snowflake and BigQuery write them.
+_PART_NUMBER = re.compile(
+    r"^part[-_.]?([mr]-)?\d+|\d{4}_part_\d+|^data_\d+_\d+_\d+|^0\d{5}_\d|(?<!\d)0{6}\d{6}"
+)
+_TASK_NUMBER = re.compile(r"(-\d{1,7}-\d{1,3})?[-.]c\d{3}")
 _QUERY = re.compile(r"\s*(select|from|with)\s", re.IGNORECASE)
 _WEB = ("http://", "https://")
 _CHANGE_MARKS = ("mtime", "created", "ETag", "etag", "LastModified", "generation")
@@ -36,6 +46,7 @@ class Table:
     content: Any
     name: str
     stamp: None = None
+    export: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,7 @@ class File:
     stamp: str | None  # changes whenever the content does, where the file system can tell
     member: str | None = None  # inside a zip archive
     partitions: dict[str, str] = field(default_factory=dict)  # from folders named key=value
+    export: str = ""  # shared by the parts of one
 
     @property
     def suffixes(self) -> list[str]:
@@ -87,7 +99,31 @@ def list_sources(logs: Any) -> list[Source]:
         else:
             with readable(redact(log)):
                 sources += _files(os.fspath(log))
+    once = {(each.name, each.path) if isinstance(each, File) else id(each): each for each in sources}
+    return _in_exports(list(once.values()))
+
+
+def _in_exports(sources: list[Source]) -> list[Source]:
+    """A folder's parts are one export. Where a number comes twice, the rest of their names tells the jobs apart."""
+    numbered = [
+        (position, folder, found[0], _TASK_NUMBER.sub("", name.replace(found[0], "")))
+        for position, (folder, _, name) in enumerate(source.name.rpartition("/") for source in sources)
+        if (found := _PART_NUMBER.search(name))
+    ]
+    counts = Counter((folder, number) for _, folder, number, _ in numbered)
+    shared = {folder for (folder, _), count in counts.items() if count > 1}
+    for position, folder, _, job in numbered:
+        sources[position] = replace(sources[position], export=f"{folder}/{job * (folder in shared)}")
     return sources
+
+
+def partitions_of(folders: Iterable[str]) -> dict[str, str]:
+    pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+    return {key: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
 
 @contextmanager
@@ -97,6 +133,8 @@ def readable(name: str) -> Iterator[None]:
         yield
     except TidegraphError:
         raise
+    except RecursionError:
+        raise InputError(f"{name} nests more than Python can follow. Flatten it.") from None
     except ImportError as error:
         extra = "tidegraph[s3]" if "s3fs" in str(error) else "the package it names"
         raise InputError(f"Cannot read {name}: {error}. Install {extra}.") from None
@@ -119,8 +157,9 @@ def _files(log: str) -> list[File]:
     files = []
     for match, details in sorted(found.items()):
         name = redact(filesystem.unstrip_protocol(match) if "://" in log else match)
-        below = [folder for folder in match.split("/")[:-1] if folder not in path.split("/")]
-        partitions = dict(folder.split("=", 1) for folder in below if "=" in folder)
+        partitions = partitions_of(
+            folder for folder in match.split("/")[:-1] if folder not in path.split("/")
+        )
         files += [
             File(
                 filesystem, match, f"{name}/{member}" if member else name, _stamp(details), member, partitions
@@ -177,4 +216,4 @@ def _stamp(details: dict[str, Any]) -> str | None:
     marks = [str(details[key]) for key in _CHANGE_MARKS if key in details]
     if not marks or details.get("islink"):
         return None
-    return hashlib.sha256(repr((details.get("size"), marks)).encode()).hexdigest()[:16]
+    return digest(repr((details.get("size"), marks)))[:16]

@@ -1,6 +1,5 @@
 """Raw logs into Parquet parts, in one pass wherever the first rows read like the rest."""
 
-import hashlib
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,25 +12,33 @@ from pydantic import BaseModel
 
 from ..errors import InputError
 from .columns import settle_columns
-from .conversion import convert, survey
+from .conversion import convert
 from .evidence import Evidence
+from .filling import filled_down
 from .formats import Batch, Pending, is_database, read_source
-from .mapping import Mapping
-from .nodes import read_nodes
+from .mapping import ID_ROLES, Mapping
 from .parts import Part, PartStore
 from .settings import LogSettings, option
-from .sources import File, Source, list_sources, readable
+from .sources import File, Source, digest, list_sources, readable
 from .threads import in_threads
-from .times import refuse_possible_excel_dates
+from .times import refuse_possible_dates
 
 Work = Iterator[tuple[int, Pending | Batch]]  # each with the position of its log
 _TRIAL_ROWS = 2000
 _READ_WITH = {"anonymous", "keep_outliers", "decimal", "separator", "header", "sheet"}
+_LATER_READ_WITH = {
+    "split",
+    "fill_down",
+    "time_format",
+    "quote",
+    "escape",
+}  # unset, they leave stamps as they were
 
 
 class StagedFile(BaseModel):
     name: str
     stamp: str | None  # of its content and of how it is read
+    export: str = ""  # shared by files that count as one
 
 
 class Staged(BaseModel):
@@ -42,6 +49,7 @@ class Staged(BaseModel):
     rejects: list[Part] = []
     nodes: Part | None = None
     cut_short: list[str] = []  # stored parts whose last row turned out to be half a line
+    rejected_kinds: dict[str, int] = {}
     notes: list[str] = []
 
     def skipping(self, stamps: Container[str]) -> Self:
@@ -86,24 +94,27 @@ def stage(logs: Any, settings: LogSettings, part_store: PartStore, stored: Store
     skipped = [log for _, log in listed if log.stamp in known]
     if sources:
         staged = _stage_sources(sources, mapping, settings, part_store, is_whole_log=stored is not None)
-        staged.cut_short = _cut_short(stored.parts if stored else (), sources, settings.encoding)
+        staged.cut_short = _cut_short(stored.parts if stored else (), sources, mapping.settings)
     elif remembered:
         roles = {name: getattr(remembered.settings, name) for name in remembered.aliases}
         staged = Staged(mapping=settle_columns(_no_rows(remembered), mapping.having(**roles), settings)[0])
     else:
         raise InputError("There is no log to read. Name a file, a folder, a glob or a URL.")
     if settings.nodes is not None:
+        from .nodes import read_nodes  # pandera is slow to import
+
         staged.nodes = part_store.write(read_nodes(staged.mapping), Part())
-    staged.mapping, staged.skipped = staged.mapping.having(nodes=None), skipped
+    staged.mapping, staged.skipped = staged.mapping.having(nodes=None, node_checks=None), skipped
     return staged
 
 
 def _log(source: Source, mapping: Mapping) -> StagedFile:
-    if source.stamp is None or is_database(source):
-        return StagedFile(name=source.name, stamp=None)
-    described = f"{source.name}\n{source.stamp}\n{mapping.settings.model_dump_json(include=_READ_WITH)}"
+    settings = mapping.settings
+    read_with = _READ_WITH | {name for name in _LATER_READ_WITH if getattr(settings, name) is not None}
+    stamp = digest(f"{source.name}\n{source.stamp}\n{settings.model_dump_json(include=read_with)}")
+    export = "all" if settings.one_export else source.export and digest(source.export)
     return StagedFile(
-        name=source.name, stamp=hashlib.sha256(described.encode(errors="replace")).hexdigest()[:32]
+        name=source.name, stamp=stamp if source.stamp and not is_database(source) else None, export=export
     )
 
 
@@ -117,29 +128,30 @@ def _stage_sources(
     sources: list[Source], mapping: Mapping, given: LogSettings, part_store: PartStore, is_whole_log: bool
 ) -> Staged:
     """Choices that take the whole log are tried on its first rows. Should the rest disagree, read it again."""
-    reading = mapping.settings
+    reading = mapping.for_readers
     first, work = _first_rows(_pending(sources, reading), sources)
     mapping, notes = settle_columns(first, mapping, given)
     trial = mapping
     with suppress(InputError):
-        trial = mapping.decided(
-            survey(
-                replace(first, table=first.table[:_TRIAL_ROWS], lines=first.lines[:_TRIAL_ROWS]),
-                mapping,
-                given,
-            )
-        )
+        sample = replace(first, table=first.table[:_TRIAL_ROWS], lines=first.lines[:_TRIAL_ROWS])
+        trial = mapping.decided(convert(sample, mapping, given).evidence)
     parts, rejects, evidence = _convert_all(work, trial, given, part_store)
     decided = mapping.decided(evidence)
-    if is_whole_log and reading.time_unit is None and decided.settings.time_unit == "steps":
-        refuse_possible_excel_dates(evidence, str(decided.settings.time))
+    if reading.time_unit is None and decided.settings.time_unit == "steps":
+        refuse_possible_dates(evidence, str(decided.settings.time), is_whole_log)
     if not trial.reads_like(decided, evidence):
         for part in parts + rejects:
             part_store.path(part.name).unlink()
-        parts, rejects, _ = _convert_all(_pending(sources, reading), decided, given, part_store)
-    notes += _notes(mapping, decided, evidence, first)
+        parts, rejects, again = _convert_all(_pending(sources, reading), decided, given, part_store)
+        evidence.rejected_kinds = again.rejected_kinds
+    notes += _notes(mapping, decided, evidence, first) + evidence.notes[:3]
     logs = [_log(source, decided) for source in sources]
-    return Staged(mapping=decided, logs=logs, parts=parts, rejects=rejects, notes=notes)
+    parts, rejects = (
+        [part.model_copy(update={"export": logs[part.position].export}) for part in each]
+        for each in (parts, rejects)
+    )
+    kinds = evidence.rejected_kinds
+    return Staged(mapping=decided, logs=logs, parts=parts, rejects=rejects, rejected_kinds=kinds, notes=notes)
 
 
 def _pending(sources: list[Source], settings: LogSettings) -> Work:
@@ -171,12 +183,12 @@ def _parsed(pending: Pending | Batch) -> Batch:
     return pending if isinstance(pending, Batch) else pending()
 
 
-def _cut_short(stored: Sequence[Part], sources: list[Source], encoding: str) -> list[str]:
+def _cut_short(stored: Sequence[Part], sources: list[Source], settings: LogSettings) -> list[str]:
     files = {source.name: source for source in sources if isinstance(source, File)}
     return [
         part.name
         for part in stored
-        if part.open_line and part.file in files and part.open_line.went_on(files[part.file], encoding)
+        if part.open_line and part.file in files and part.open_line.went_on(files[part.file], settings)
     ]
 
 
@@ -192,6 +204,8 @@ def _convert_all(
         events = [part_store.write(converted.events, with_end)] if converted.events.num_rows else []
         return events, [part_store.write(table, origin) for table in converted.rejected], converted.evidence
 
+    if mapping.settings.fill_down:
+        work = filled_down(((position, _parsed(pending)) for position, pending in work), mapping, given)
     parts, rejects, evidence = [], [], Evidence()
     for more_parts, more_rejects, more_evidence in in_threads(convert_one, work):
         parts += more_parts
@@ -211,6 +225,12 @@ def _notes(before: Mapping, after: Mapping, evidence: Evidence, first: Batch) ->
     if day_first != before.settings.day_first:
         order = "day first" if day_first else "month first"
         notes.append(f"Read dates with the {order}, because of {evidence.examples[order]}.")
+    for role in ID_ROLES:
+        word = evidence.examples.get(f"{role} blank word")
+        if word and not after.whole_ids[role] and word not in (after.settings.anonymous or ()):
+            notes.append(
+                f"Took {word} for a {role}. If it stands for nobody, add {option('anonymous', word)}."
+            )
     if first.mark == "," and before.settings.decimal is None:
         notes.append(f"Read the numbers of {first.file} with a decimal comma.")
     return notes

@@ -1,6 +1,7 @@
 """Text files as blocks of whole lines."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from typing import IO
 
@@ -8,24 +9,24 @@ import numpy as np
 
 from ..errors import InputError
 from .limits import MAX_LINE, check_expansion
-from .settings import option
+from .settings import LogSettings, option
 
 BLOCK = MAX_LINE  # so only the line that ends a block can be too long
-MAX_QUOTED_LINES = 1000
 
 
 def blocks(
-    stream: IO[bytes], consumed: Callable[[], int], file: str, encoding: str
+    stream: IO[bytes], consumed: Callable[[], int], file: str, settings: LogSettings
 ) -> Iterator[tuple[int, str]]:
     """The number of each block's first line, and its text, with every kind of line end as a newline.
 
     `consumed` tells how many stored bytes it took so far.
     """
+    encoding, quote = settings.encoding, '"' if settings.quote is None else settings.quote
     reader = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
     line, total = 1, 0
     try:
         while text := reader.read(BLOCK):
-            text += _rest_of_record(reader, text)
+            text += _rest_of_record(reader, text, quote, settings.escape or "")
             total += len(text)
             check_expansion(file, consumed(), total)
             if len(text) > MAX_LINE and _longest_line_from(text, BLOCK - 1) > MAX_LINE:
@@ -49,15 +50,18 @@ def count_line_ends(text: str) -> int:
     return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
 
 
-def _rest_of_record(reader: IO[str], text: str) -> str:
+def _rest_of_record(reader: IO[str], text: str, quote: str, escape: str) -> str:
     """Up to the end of the line, and on while a quoted value is open."""
+
+    def quotes(part: str) -> int:
+        part = re.sub(f"{re.escape(escape)}.", "", part) if escape else part
+        return part.count(quote) if quote and quote in part else 0
+
     lines = [reader.readline(MAX_LINE + 1)]
-    quotes = (text.count('"') if '"' in text else 0) + lines[0].count('"')
-    length = len(lines[0])
-    while quotes % 2 and lines[-1].endswith("\n") and len(lines) < MAX_QUOTED_LINES and length < MAX_LINE:
+    count, length = quotes(text + lines[0]), len(lines[0])
+    while count % 2 and lines[-1].endswith("\n") and length < MAX_LINE:
         lines.append(reader.readline(MAX_LINE + 1))
-        quotes += lines[-1].count('"')
-        length += len(lines[-1])
+        count, length = count + quotes(lines[-1]), length + len(lines[-1])
     return "".join(lines)
 
 

@@ -1,16 +1,18 @@
 """The time column as int64 ticks, and the choices that only the whole log can settle."""
 
+import re
 from decimal import Decimal
-from typing import cast
+from numbers import Number
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..clock import DAY, HOUR, SECOND
+from ..clock import DAY, HOUR, SECOND, Clock
 from ..errors import InputError
 from .cells import Mark, all_digits, as_text, flags, matches, may_hold, plain_numbers, try_cast
-from .dates import UNREADABLE, date_ticks, iso_ticks
+from .dates import UNREADABLE, date_ticks, formatted_ticks, iso_ticks
 from .evidence import Evidence
 from .names import loose
 from .settings import LogSettings, TimeUnit, option
@@ -19,22 +21,30 @@ UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND, "m": 60 * SECOND, "h": 
 UNITS |= {"steps": SECOND}
 _EXCEL_1970 = 25569
 _LARGEST = 9.2e18
+_TELLING_ROWS = 10  # so many steps do not all spell dates by chance
 # Unix times run from 1980 to where ticks overflow. The ranges are far apart, so any one row shows its unit.
 _RANGES = {
     unit: (315532800 * SECOND / UNITS[unit], _LARGEST / UNITS[unit]) for unit in ("s", "ms", "us", "ns")
 }
 _RANGES["steps"] = (-_LARGEST / SECOND, _RANGES["s"][0])
 _EXCEL_RANGE = (_EXCEL_1970 + 3652, _EXCEL_1970 + 36525)  # 1980 to 2070
-_COMPACT_DATE = r"^(19[7-9]|20\d)\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
+_YEAR, _MONTH, _DAY = r"(19[7-9]|20\d)\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_COMPACT_DATE = rf"^{_YEAR}{_MONTH}{_DAY}(([01]\d|2[0-3])([0-5]\d){{1,2}})?$"
+_SIX_DIGITS = {"%Y%m": _YEAR + _MONTH, "%y%m%d": rf"\d\d{_MONTH}{_DAY}"}
+_SIX_DIGITS |= {"%d%m%y": rf"{_DAY}{_MONTH}\d\d", "%m%d%y": rf"{_MONTH}{_DAY}\d\d"}
 
 
 def time_ticks(column: pa.Array, settings: LogSettings, mark: Mark, evidence: Evidence) -> np.ndarray:
     """`UNREADABLE` marks what is no time under these settings."""
     zone = settings.timezone or "UTC"
     texts = column if pa.types.is_timestamp(column.type) else as_text(column)
-    if (ticks := iso_ticks(texts, zone)) is not None:
+    if settings.time_format and not pa.types.is_temporal(column.type):
+        ticks = formatted_ticks(texts, settings.time_format, zone)
         evidence.note("dates", ticks != UNREADABLE)
-        return np.full_like(ticks, UNREADABLE) if settings.time_unit == "steps" else ticks
+        return ticks
+    if (iso := iso_ticks(texts, zone)) is not None:
+        evidence.note("dates", iso != UNREADABLE)
+        return np.full_like(iso, UNREADABLE) if settings.time_unit == "steps" else iso
     texts = as_text(texts)
     plain = texts if all_digits(texts) else _numbers_among(texts, mark)
     numeric = flags(plain.is_valid())
@@ -48,6 +58,19 @@ def time_ticks(column: pa.Array, settings: LogSettings, mark: Mark, evidence: Ev
     if numeric.any():
         ticks[numeric] = _number_ticks(plain.drop_null(), settings, evidence)
     return ticks
+
+
+def ticks_of(time: Any, settings: LogSettings, clock: Clock) -> int:
+    """One time, as the log would write it or else as the clock takes it."""
+    evidence, text = Evidence(), pa.array([str(time)])
+    is_datetime = not isinstance(time, str | Number)
+    [ticks] = [UNREADABLE] if is_datetime else time_ticks(text, settings, ".", evidence)
+    if ticks != UNREADABLE and (settings.day_first is not None or not evidence["open order"]):
+        return int(ticks)
+    is_unix_time = evidence["s"] and settings.time_unit is None
+    if str(time).isdecimal() and not is_unix_time:
+        raise InputError(f"Cannot read the time {time!r}. Write it as the log does, or as in 2024-03-01.")
+    return clock.ticks(time)
 
 
 def _numbers_among(texts: pa.Array, mark: Mark) -> pa.Array:
@@ -106,6 +129,9 @@ def _survey_numbers(texts: pa.Array, values: np.ndarray, evidence: Evidence) -> 
         evidence.note("excel clock", on_a_second & (values[serial].round(5) != values[serial]))
     if any(((values >= 1.97e7 * scale) & (values < 2.1e7 * scale)).any() for scale in (1, 1e4, 1e6)):
         evidence.note("yyyymmdd", matches(texts, _COMPACT_DATE))
+    if np.mean((values > 1e4) & (values < 1e6)) > 0.9:
+        for time_format, pattern in _SIX_DIGITS.items():
+            evidence.note(time_format, matches(texts, f"^{pattern}$"))
 
 
 def choose_unit(evidence: Evidence, column: str, among_dates: bool) -> TimeUnit | None:
@@ -125,33 +151,43 @@ def choose_unit(evidence: Evidence, column: str, among_dates: bool) -> TimeUnit 
     if sum(evidence[unit] for unit in _RANGES) < count / 2:
         raise InputError(
             f"Times such as {evidence.examples['numbers']} in the column {column!r} are neither Unix times "
-            f"nor small steps. Name their unit, as in {option('time_unit', 'ms')} (ns, us, ms, s, m, h or d)."
+            f"nor small steps. If their digits spell a date, add {option('time_format', 'FORMAT')}. If they count "
+            f"from 1970, add {option('time_unit', 'UNIT')} (ns, us, ms, s, m, h or d)."
         )
     return cast(TimeUnit, unit)
 
 
-def refuse_possible_excel_dates(evidence: Evidence, column: str) -> None:
-    """Only for a log's start: steps seldom begin near 45,000, though a later part may well lie there."""
-    if evidence["excel"] == evidence["numbers"]:
-        raise InputError(
-            f"Times such as {evidence.examples['numbers']} in the column {column!r} could be a spreadsheet's dates. "
-            f"Add {option('time_unit', 'excel')} if they are, and otherwise {option('time_unit', 'steps')}."
-        )
+def refuse_possible_dates(evidence: Evidence, column: str, is_start: bool) -> None:
+    """Steps seldom begin near 45,000 or 240,304, though a later part of a log may well lie there."""
+    such = f"Times such as {evidence.examples.get('numbers')} in the column {column!r} could be"
+    otherwise = f"if they are, and otherwise {option('time_unit', 'steps')}."
+    if is_start and evidence["excel"] == evidence["numbers"]:
+        raise InputError(f"{such} a spreadsheet's dates. Add {option('time_unit', 'excel')} {otherwise}")
+    formats = [each for each in _SIX_DIGITS if evidence[each] > 0.99 * evidence["numbers"]]
+    if formats and (is_start or evidence["numbers"] >= _TELLING_ROWS):
+        fixes = " or ".join(option("time_format", each) for each in formats)
+        raise InputError(f"{such} dates (%y is the year, %m the month, %d the day). Add {fixes} {otherwise}")
 
 
 def choose_day_first(evidence: Evidence, column: str) -> bool | None:
     examples = evidence.examples
-    fix = f"Add {option('day_first', 'true')} or {option('day_first', 'false')}"
-    if evidence["day first"] and evidence["month first"]:
+    orders = [order for order in (True, False) if not evidence["month first" if order else "day first"]]
+    fixes = " or ".join(option("day_first", order) for order in orders)
+    if not orders:
         raise InputError(
             f"The column {column!r} has dates with the day first ({examples['day first']}) and with the month "
-            f"first ({examples['month first']}). {fix} to reject the others, or export the dates as 2024-01-31."
+            f"first ({examples['month first']}), so 01/02 could be either. Export the dates as 2024-01-31."
         )
-    if evidence["day first"] or evidence["month first"]:
-        return bool(evidence["day first"])
-    if evidence["either first"]:
+    if evidence["year first"] > 0.99 * evidence["open order"]:
+        time_format = re.sub(r"\d+(\D)\d+(\D)\d+", r"%y\1%m\2%d", examples["year first"].strip(), count=1)
+        time_format = re.sub(r"\d\d?:\d\d", "%H:%M", re.sub(r"\d\d?:\d\d:\d\d", "%H:%M:%S", time_format))
+        raise InputError(
+            f"Dates such as {examples['year first']} in the column {column!r} could have the year first. "
+            f"Add {option('time_format', time_format)} if they do, and otherwise {fixes}."
+        )
+    if len(orders) == 2 and evidence["either first"]:
         raise InputError(
             f"No date in the column {column!r} shows whether {examples['either first']} has the day or the "
-            f"month first. {fix}."
+            f"month first. Add {fixes}."
         )
-    return None
+    return orders[0] if len(orders) == 1 else None

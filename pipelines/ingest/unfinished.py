@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
+from .settings import LogSettings
 from .sources import File, readable
 from .text import blocks
 
@@ -22,10 +23,10 @@ class OpenLine(BaseModel):
     def of(cls, number: int, text: str) -> Self:
         return cls(number=number, length=len(text), digest=hashlib.sha256(text.encode()).hexdigest()[:16])
 
-    def went_on(self, file: File, encoding: str) -> bool:
+    def went_on(self, file: File, settings: LogSettings) -> bool:
         """Whether the file now has a longer line in its place, which shows that it was cut short."""
         with readable(file.name), file.open() as (stream, stored):
-            for first, text in blocks(stream, stored.tell, file.name, encoding):
+            for first, text in blocks(stream, stored.tell, file.name, settings):
                 if self.number <= first + text.count("\n") - text.endswith("\n"):
                     line = text.split("\n")[self.number - first]
                     return len(line) > self.length and self == self.of(self.number, line[: self.length])

@@ -1,24 +1,25 @@
 """Check staged events with pandera, move those that fail to the rejects, and stop a bad export."""
 
-import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import pandera.pyarrow as pandera
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandera.errors import SchemaErrors
 
 from ..clock import DAY
 from ..errors import InputError
 from . import rejects
-from .cells import all_finite, joined
+from .assembly import event_table, in_pieces, own_columns
+from .cells import joined
 from .columns import printable
+from .duplicates import refuse_possible_parts
 from .mapping import Mapping
 from .parts import Part, PartStore, count_reasons, count_rows
+from .schemas import EVENT_ID, event_schema, failures, own_failures, own_schema
 from .settings import option
 from .staging import Staged
+from .threads import in_threads
 
 YEAR = 365 * DAY
 _EARLY_1970 = 60 * DAY
@@ -28,56 +29,45 @@ _LIMIT = 2**63 - 1
 
 def validate(staged: Staged, part_store: PartStore, stored: Sequence[Part] = ()) -> Staged:
     """`stored` are the parts that these will join."""
-    mapping = staged.mapping
-    schema = _schema(mapping, _usual_times(staged.parts, stored, part_store, mapping.clock.calendar))
-    parts, rejected = [], list(staged.rejects)
-    for part in staged.parts:
-        reasons = _failures(schema, _checked_columns(part, part_store, mapping))
-        if reasons:
-            rejected.append(part_store.write(_as_rejects(part, reasons, part_store, mapping), part))
-            parts += part_store.keeping(part, ~np.isin(np.arange(part.rows), list(reasons)))
-        else:
-            parts.append(part)
+    mapping, settings = staged.mapping, staged.mapping.settings
+    schema = event_schema(mapping, _usual_times(staged.parts, stored, part_store, mapping.clock.calendar))
+    checks = settings.checks and own_schema(settings.checks)
+    own = own_columns(staged.parts, mapping) if checks else {}
+    own |= {EVENT_ID: str(settings.event_id)} if settings.event_id else {}
+
+    def read(some: list[Part]) -> tuple[list[Part], pa.Table]:
+        return some, pa.concat_tables(event_table(part, own, mapping, part_store) for part in some)
+
+    parts, rejected, kinds, lost_kinds = [], list(staged.rejects), set(), Counter(staged.rejected_kinds)
+    for some, table in in_threads(read, zip(in_pieces(staged.parts))):
+        reasons = failures(schema, table)
+        if checks:
+            reasons = own_failures(checks, _with_moments(table, mapping), some[0].mark) | reasons
+        passed = np.ones(len(table), bool)
+        passed[list(reasons)] = False
+        if settings.kind:
+            kinds.update(pc.unique(table["kind"].filter(passed) if reasons else table["kind"]).to_pylist())
+            lost_kinds.update(table["kind"].filter(~passed).to_pylist())
+        for part, end in zip(some, np.cumsum([part.rows for part in some]), strict=True):
+            rows = passed[(start := end - part.rows) : end]
+            if faults := {row: reasons[start + row] for row in np.flatnonzero(~rows).tolist()}:
+                rejected.append(part_store.write(_as_rejects(part, faults, part_store, mapping), part))
+            parts += part_store.keeping(part, rows)
     validated = staged.model_copy(update={"parts": parts, "rejects": rejected})
     _refuse_bad_export(validated, part_store)
-    return validated.model_copy(update={"notes": staged.notes + _empty_files(validated)})
-
-
-def _schema(mapping: Mapping, usual: tuple[int, int]) -> pandera.DataFrameSchema:
-    def check(reason: str, holds: Callable[[pa.ChunkedArray], pa.Array]) -> pandera.Check:
-        return pandera.Check(lambda data: holds(data.table[data.key]), error=reason)
-
-    latest = time.time_ns() + DAY if mapping.clock.calendar else _LIMIT  # a day allows for any zone
-    time_checks = [
-        check(rejects.FUTURE, lambda ticks: pc.less_equal(ticks, latest)),
-        check(
-            rejects.FAR,
-            lambda ticks: pc.and_(pc.greater_equal(ticks, usual[0]), pc.less_equal(ticks, usual[1])),
-        ),
+    if settings.one_export is None and not settings.event_id:
+        refuse_possible_parts(parts, part_store)
+    lost = [
+        f"{kind!r} ({count:,} rows)" for kind, count in lost_kinds.most_common() if kind and kind not in kinds
     ]
-    columns = {"time": pandera.Column(pa.int64(), [] if mapping.settings.keep_outliers else time_checks)}
-    if mapping.feature_names:
-        finite = check(rejects.BAD_FEATURE, lambda features: pa.chunked_array([all_finite(features)]))
-        columns["features"] = pandera.Column(checks=[finite])
-    return pandera.DataFrameSchema(columns)
+    notes = [f"Every row of these kinds was left out: {', '.join(lost[:10])}."] if lost else []
+    return validated.model_copy(update={"notes": staged.notes + _empty_files(validated) + notes})
 
 
-def _checked_columns(part: Part, part_store: PartStore, mapping: Mapping) -> pa.Table:
-    table = part_store.read(part, ["time"])
-    names = mapping.feature_names
-    return table.append_column("features", part_store.features(part, names)) if names else table
-
-
-def _failures(schema: pandera.DataFrameSchema, table: pa.Table) -> dict[int, str]:
-    """The first check that each failing row fails."""
-    reasons: dict[int, str] = {}
-    try:
-        schema.validate(table, lazy=True)
-    except SchemaErrors as errors:
-        for error in reversed(errors.schema_errors):
-            passed = np.asarray(error.check_output["check_output"].to_numpy())
-            reasons |= dict.fromkeys(np.flatnonzero(~passed).tolist(), error.check.error)
-    return reasons
+def _with_moments(table: pa.Table, mapping: Mapping) -> pa.Table:
+    ticks, clock = np.asarray(table["time"]), mapping.clock
+    times = pa.array(ticks, pa.timestamp("ns", "UTC")) if clock.calendar else pa.array(ticks / clock.unit)
+    return table.set_column(2, "time", times)
 
 
 def _usual_times(
@@ -147,7 +137,7 @@ def _causes(parts: Sequence[Part], part_store: PartStore) -> str:
     for reason, count in counts.most_common():
         table = part_store.read(next(part for part in parts if reason in part.reasons))
         row = table.filter(pc.equal(table["reason"], reason))[:1].to_pylist()[0]
-        text += f"\n  {count:,} × {reason}. {rejects.FIXES.get(reason, '')}".rstrip()
+        text += f"\n  {count:,} × {reason}. {rejects.fix_for(reason, row['row'])}".rstrip()
         text += f"\n    {row['file']}, line {row['line']}: {printable(row['row'])}"
     return text
 

@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from .census import recounted, sides
 from .manifest import FileRecord, IngestRecord, Manifest, State, Tombstone
 
 _WORD_START, _WORD_END = re.compile(r"(?<!\w)\S"), re.compile(r"(?!\w)")
+_ESCAPED = re.compile(r"(?<![^/])[^/%]*%[^/]*")
 _DATE_DIGITS = 4  # a number this short in a file's name is a date or a counter
 
 
@@ -52,7 +54,8 @@ def forget(
     state, found = manifest.current, _identified(manifest, node, side, part_store)
     node, side, tombstone = found.node, found.side, _tombstone(manifest, found)
     eraser = Eraser([tombstone], part_store, node)
-    forgotten = manifest.forgotten + ([] if tombstone in manifest.forgotten else [tombstone])
+    is_repeat = any((each.side, each.digest) == (side, tombstone.digest) for each in manifest.forgotten)
+    forgotten = manifest.forgotten + ([] if is_repeat else [tombstone])
     erased = manifest.with_states(eraser.state).model_copy(
         update={"forgotten": forgotten, "hold": [eraser.text(cause) for cause in manifest.hold]}
     )
@@ -99,7 +102,16 @@ class Eraser:
         return self.text(text, _DATE_DIGITS)
 
     def text(self, text: str, spared_digits: int = 0) -> str:
-        """With … for each id. An underscore ends a word here, as in orders_17850.csv."""
+        """With … for each id, also where a folder's name escapes it."""
+
+        def unescaped(word: re.Match[str]) -> str:
+            plain = unquote(word[0])
+            return word[0] if (masked := self._masked(plain, spared_digits)) == plain else masked
+
+        return _ESCAPED.sub(unescaped, self._masked(text, spared_digits))
+
+    def _masked(self, text: str, spared_digits: int) -> str:
+        """An underscore ends a word here, as in orders_17850.csv."""
         letters = list(text)
         for start, end in self._mentions(text, text.replace("_", " ")):
             if end - start > spared_digits or not text[start:end].isdecimal():
@@ -156,7 +168,9 @@ class Eraser:
         texts = pc.unique(ids)
         texts = texts.filter(np.isin(pc.utf8_length(texts), [each.length for each in tombstones])).to_pylist()
         digests = {each.digest for each in tombstones}
-        return among(as_text(ids), [text for text in texts if _digest(tombstones[0].salt, text) in digests])
+        return among(
+            as_text(ids), [text for text in texts if salted_digest(tombstones[0].salt, text) in digests]
+        )
 
     def _mentions(self, text: str, words: str) -> Iterator[tuple[int, int]]:
         """The start and end of each id that `text` has as a word. `words` shows where its words end."""
@@ -166,7 +180,7 @@ class Eraser:
             for length in self._lengths
             if start + length <= len(text)
             and _WORD_END.match(words, start + length)
-            and _digest(self.tombstones[0].salt, text[start : start + length]) in self._digests
+            and salted_digest(self.tombstones[0].salt, text[start : start + length]) in self._digests
         )
 
 
@@ -196,7 +210,13 @@ def _identified(manifest: Manifest, node: str, side: str | None, part_store: Par
 def _tombstone(manifest: Manifest, found: Found) -> Tombstone:
     # One salt for the store, so that checking an id takes one hash however many are forgotten.
     salt = manifest.forgotten[0].salt if manifest.forgotten else secrets.token_hex(16)
-    return Tombstone(side=found.side, length=len(found.node), salt=salt, digest=_digest(salt, found.node))
+    return Tombstone(
+        side=found.side,
+        length=len(found.node),
+        salt=salt,
+        digest=salted_digest(salt, found.node),
+        spelling=manifest.current.spelling,
+    )
 
 
 def _as_stored(node: str, side: str, state: State) -> str:
@@ -206,5 +226,5 @@ def _as_stored(node: str, side: str, state: State) -> str:
     ].as_py()
 
 
-def _digest(salt: str, text: str) -> str:
+def salted_digest(salt: str, text: str) -> str:
     return hashlib.sha256(f"{salt}{text}".encode()).hexdigest()

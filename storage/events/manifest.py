@@ -9,7 +9,8 @@ from pydantic import BaseModel, field_validator
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Part
 
-FORMAT = 2
+FORMAT = 3
+SPELLING = 1  # of ids; see respelling.py
 
 
 class FileRecord(BaseModel):
@@ -49,6 +50,7 @@ class State(BaseModel):
     nodes: int = 0
     files: dict[str, FileRecord] = {}
     ingests: list[IngestRecord] = []
+    spelling: int = 0
     lost: list[Part] = []  # events that a repair gave up, and no ingest has brought back yet
 
     @field_validator("node_lists", mode="before")
@@ -104,6 +106,7 @@ class Tombstone(BaseModel):
     length: int
     salt: str
     digest: str
+    spelling: int = 0
 
 
 class Manifest(BaseModel):

@@ -15,7 +15,8 @@ from ...pipelines.ingest.rejects import ANONYMOUS, FORGOTTEN
 from ...pipelines.ingest.staging import Staged
 from .census import counted, recounted, sides
 from .erasure import Eraser
-from .manifest import FileRecord, IngestRecord, Manifest, State
+from .manifest import SPELLING, FileRecord, IngestRecord, Manifest, State
+from .respelling import Speller, respelled
 from .result import IngestResult
 from .rewrite import still_lost
 
@@ -37,24 +38,30 @@ class PendingIngest(BaseModel):
 
 
 def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tuple[Manifest, IngestResult]:
-    before, staged = manifest.current, plan.staged
+    _check_still_valid(manifest.current, plan)
+    manifest, notes = respelled(manifest, plan.staged, part_store)
+    before, staged = manifest.current, plan.staged.model_copy(update={"notes": plan.staged.notes + notes})
     mapping, number = staged.mapping.remembered(), len(before.ingests) + 1
-    _check_still_valid(before, plan)
     _check_stored_events(before, mapping, staged, part_store)
 
     eraser, event_id = Eraser(manifest.forgotten, part_store), mapping.settings.event_id
     offered = eraser.rows(staged.parts)
-    kept = [whole for part in before.parts for whole in _without_half_row(part, staged, part_store)]
+    stored = before
+    if before.mapping and mapping.settings.split not in (None, "", before.mapping.settings.split):
+        stored = Speller(part_store).state(before.model_copy(update={"mapping": mapping}), manifest.forgotten)
+    kept = [whole for part in stored.parts for whole in _without_half_row(part, staged, part_store)]
     kept = not_superseded(kept, offered, part_store, event_id) if plan.replace else kept
+    others = kept if event_id else _without_siblings(kept, staged, eraser)
     added = [
-        part.numbered(number) for part in eraser.origins(new_events(offered, kept, part_store, event_id))
+        part.numbered(number) for part in eraser.origins(new_events(offered, others, part_store, event_id))
     ]
     rejects = new_rejects(eraser.rows(staged.rejects), before.rejects, part_store)
     state = before.model_copy(
         update={
             "mapping": mapping,
+            "spelling": SPELLING,
             "parts": kept,
-            "rejects": before.rejects + [part.numbered(number) for part in eraser.origins(rejects)],
+            "rejects": stored.rejects + [part.numbered(number) for part in eraser.origins(rejects)],
             "node_table": eraser.nodes(staged.nodes) or before.node_table,
             "files": before.files | eraser.records(_file_records(staged)),
         }
@@ -72,7 +79,7 @@ def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tup
     reasons = count_reasons(staged.rejects) + Counter(
         {FORGOTTEN: count_rows(staged.parts) - count_rows(offered)}
     )
-    result = _result(before, state, staged, reasons, count_rows(added), count_rows(kept))
+    result = _result(stored, state, staged, reasons, count_rows(added), count_rows(kept))
     if added or rejects or result.replaced:
         state.ingests = [
             *before.ingests,
@@ -82,6 +89,13 @@ def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tup
     if state.differs_from(before):
         states |= {"previous": before, "accepted": manifest.accepted or before}
     return manifest.model_copy(update=states), result
+
+
+def _without_siblings(stored: list[Part], staged: Staged, eraser: Eraser) -> list[Part]:
+    """A part of an export that comes late repeats none of the parts that were stored before it."""
+    exports = {part.export for part in staged.parts} - {""}
+    siblings = {eraser.name(log.name) for log in staged.skipped if log.export in exports}
+    return [part for part in stored if part.file not in siblings]
 
 
 def _without_half_row(part: Part, staged: Staged, part_store: PartStore) -> list[Part]:

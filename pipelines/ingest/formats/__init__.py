@@ -17,13 +17,14 @@ from ..sources import File, Source, readable
 from ..text import blocks
 from .batch import Batch, Pending
 from .delimited import read_delimited
-from .records import read_json_array, read_json_lines
+from .records import read_json_document, read_json_lines
 from .sheets import read_workbook
 from .tables import read_parquet, read_query, read_table
 
 __all__ = ["Batch", "Pending", "is_database", "read_source"]
 
 _FIRST_CONTENT = re.compile(r"^[ \t]*(?!//|#|```)(\S)\s*(\S?)", re.MULTILINE)
+_INDENTED_OBJECT = re.compile(r'\s*\{(\s*"[^\n]*([\[{]|[^}\s],))? *\n\s*["{]')
 
 
 def is_database(source: Source) -> bool:
@@ -58,9 +59,7 @@ def _read_file(file: File, settings: LogSettings, narrowest: int) -> Iterator[Pe
         elif magic == b"PK\x03\x04":
             yield from read_workbook(stream, _size(stored), file.name, settings, narrowest)
         else:
-            yield from _read_text(
-                blocks(stream, stored.tell, file.name, settings.encoding), file, settings, narrowest
-            )
+            yield from _read_text(blocks(stream, stored.tell, file.name, settings), file, settings, narrowest)
 
 
 def _size(stream: IO[bytes]) -> int:
@@ -76,8 +75,8 @@ def _read_text(
     text = chain([first], text)
     content = _FIRST_CONTENT.search(first[1])
     opening = content[1] + content[2] if content else ""
-    if opening in ("[{", "[]"):
-        return read_json_array(text, file.name, settings)
+    if opening in ("[{", "[]") or _INDENTED_OBJECT.match(first[1]):
+        return read_json_document(text, file.name, settings)
     if opening in ('{"', "{}") or {".jsonl", ".ndjson"} & set(file.suffixes):
         return read_json_lines(text, file.name, settings)
     return read_delimited(text, file.name, settings, narrowest)

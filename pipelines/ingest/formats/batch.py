@@ -32,6 +32,8 @@ class Batch:
     mark: Mark = "."
     declared_graph: str | None = None  # by KONECT's first line
     from_folders: tuple[str, ...] = ()  # columns that a partitioned export keeps in the names of folders
+    in_utc: tuple[str, ...] = ()  # columns whose times are in UTC, though their type has no zone
+    notes: tuple[str, ...] = ()
     open_line: OpenLine | None = None
 
 

@@ -1,6 +1,6 @@
 """Delimited text. Arrow parses each block, and Python's csv module the few that it could misread."""
 
-import csv
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,14 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..settings import LogSettings
-from ..text import MAX_QUOTED_LINES, count_line_ends
+from ..rejects import RAGGED, UNCLOSED
+from ..settings import LogSettings, option
+from ..text import count_line_ends
 from ..unfinished import OpenLine
 from .batch import Batch, Broken, Pending
+from .heading import VALUE
 from .layout import Layout, find_layout, is_comment
 
-RAGGED, UNCLOSED = "wrong number of columns", "unclosed quote"
 Parsed = tuple[pa.Table, np.ndarray, list[Broken]]  # with lines counted from 0
+_BACKSLASHED_QUOTE = re.compile(r'\\"[^"\n,;\t|]')  # lenient parsers would take it for the value's end
 
 
 def read_delimited(
@@ -34,16 +36,15 @@ def read_delimited(
 
 
 def _batch(text: str, line: int, file: str, layout: Layout) -> Batch:
-    dialect, names = layout.dialect, layout.heading.names
-    rest = text[text.rfind("\n") + 1 :]
-    regular = dialect.regular(text)
-    table, offsets, broken = _within_header(_quickly(regular, layout) or _carefully(regular, layout), layout)
+    dialect, regular = layout.dialect, layout.dialect.regular(text)
+    rest, doubts = text[text.rfind("\n") + 1 :], list[int]()
+    table, offsets, broken = _quickly(regular, layout) or _carefully(regular, layout, doubts)
     if len(offsets) and not pc.min(pc.binary_length(table[0])).as_py():
-        filled = _any_filled(table.columns)
+        filled = np.any([np.asarray(pc.binary_length(cells)) > 0 for cells in table.columns], axis=0)
         table, offsets = table.filter(filled), offsets[filled]
     return Batch(
         file,
-        table.rename_columns(names),
+        table.rename_columns(layout.heading.names),
         offsets + line,
         [
             Broken(line + offset, reason, content.replace(dialect.delimiter, dialect.separator))
@@ -53,6 +54,11 @@ def _batch(text: str, line: int, file: str, layout: Layout) -> Batch:
         layout.heading.named,
         mark=layout.mark,
         declared_graph=layout.declared_graph,
+        notes=tuple(
+            f"The quoted value in line {line + offset} of {file} holds lines that look like rows. If they are, "
+            f"mend its quotes, or add {option('quote', 'none')}."
+            for offset in doubts[:1]
+        ),
         open_line=OpenLine.of(line + count_line_ends(text), rest) if rest else None,
     )
 
@@ -62,27 +68,11 @@ def _is_row(line: str, delimiter: str) -> bool:
     return bool(line.replace(delimiter, "").strip(' \t"\0\x1a')) and not is_remark
 
 
-def _any_filled(columns: list[pa.ChunkedArray]) -> np.ndarray:
-    return np.any([np.asarray(pc.binary_length(cells)) > 0 for cells in columns], axis=0)
-
-
-def _within_header(parsed: Parsed, layout: Layout) -> Parsed:
-    """Cells after the last named column must be empty."""
-    (table, offsets, broken), count = parsed, len(layout.heading.names)
-    if layout.width == count:
-        return parsed
-    too_wide = _any_filled([pc.utf8_trim_whitespace(cells) for cells in table.columns[count:]])
-    rows = zip(offsets[too_wide].tolist(), table.filter(too_wide).to_pylist(), strict=True)
-    broken = broken + [
-        Broken(offset, RAGGED, layout.dialect.delimiter.join(row.values())) for offset, row in rows
-    ]
-    return table.select(range(count)).filter(~too_wide), offsets[~too_wide], broken
-
-
 def _quickly(text: str, layout: Layout) -> Parsed | None:
     """None unless each line is one row, which also rules out a quote that swallowed its neighbours."""
     dialect, names = layout.dialect, [str(position) for position in range(layout.width)]
-    if not text or ('"' in text and (f'{dialect.delimiter} "' in text or _ends_in_open_quote(text))):
+    has_quotes = any(sign and sign in text for sign in (dialect.quote, dialect.escape))
+    if not text or (has_quotes and _needs_care(text, layout)):
         return None
     invalid: list[pyarrow.csv.InvalidRow] = []
 
@@ -96,68 +86,66 @@ def _quickly(text: str, layout: Layout) -> Parsed | None:
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
         pyarrow.csv.ParseOptions(
             delimiter=dialect.delimiter,
-            quote_char=dialect.quotes and '"',
+            quote_char=dialect.quote or False,
+            escape_char=dialect.escape or False,
             ignore_empty_lines=False,
             invalid_row_handler=skip,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    count = table.num_rows + len(invalid)
-    if '"' in text and count != count_line_ends(text) + (not text.endswith("\n")):
-        return None
-    if any(_fit(dialect.split(row.text), layout) for row in invalid):
+    count, named = table.num_rows + len(invalid), len(layout.heading.names)
+    if (
+        (has_quotes and count != count_line_ends(text) + (not text.endswith("\n")))
+        or any(_fit(dialect.split(row.text), layout) for row in invalid)
+        or any(pc.max(pc.binary_length(cells)).as_py() for cells in table.columns[named:])
+    ):
         return None
     offsets = np.delete(np.arange(count), [row.number - 1 for row in invalid])
-    return table, offsets, [Broken(row.number - 1, RAGGED, row.text) for row in invalid]
+    return table.select(range(named)), offsets, [Broken(row.number - 1, RAGGED, row.text) for row in invalid]
 
 
-def _ends_in_open_quote(text: str) -> bool:
-    return text.count('"', text.rfind("\n", 0, -1) + 1) % 2 == 1
+def _needs_care(text: str, layout: Layout) -> bool:
+    dialect, last_line = layout.dialect, text[text.rfind("\n", 0, -1) + 1 :].removesuffix("\n")
+    is_padded = dialect.quote and f"{dialect.delimiter} {dialect.quote}" in text
+    return bool(is_padded or not dialect.split(last_line) or _has_backslashed_quote(text, layout))
 
 
-def _carefully(text: str, layout: Layout) -> Parsed:
-    lines = [f"{line}\n" for line in text.split("\n")]
-    rows, offsets, broken = [], [], []
-    offset = 0
-    while offset < len(lines):
-        cells, length = _record(lines, offset, layout)
-        if cells and (row := _fit(cells, layout)):
+def _has_backslashed_quote(text: str, layout: Layout) -> bool:
+    return not layout.dialect.escape and "\\" in text and bool(_BACKSLASHED_QUOTE.search(text))
+
+
+def _carefully(text: str, layout: Layout, doubts: list[int]) -> Parsed:
+    """An unclosed quote costs only its own line. `doubts` gets the lines where that may have failed."""
+    dialect, rows, offsets, broken = layout.dialect, [], [], []
+    pattern, start, offset = dialect.record_pattern(dialect.delimiter), 0, 0
+    while start < len(text):
+        record = next(pattern.finditer(text, start))[0]
+        cells = dialect.split(record, strict=_has_backslashed_quote(record, layout))
+        if "\n" in record:
+            in_doubt = _look_like_rows(record.split("\n"), layout)
+            if not _fit(cells, layout) or (in_doubt and not layout.trusts_quotes):
+                record, cells = record.partition("\n")[0], []
+            elif in_doubt:
+                doubts.append(offset)
+        if row := _fit(cells, layout):
             rows.append(row)
             offsets.append(offset)
         else:
-            broken.append(Broken(offset, UNCLOSED if cells is None else RAGGED, lines[offset][:-1]))
-        offset += length
-    columns = zip(*rows, strict=True) if rows else [()] * layout.width
+            broken.append(Broken(offset, RAGGED if cells else UNCLOSED, record))
+        start, offset = start + len(record) + 1, offset + record.count("\n") + 1
+    columns = zip(*rows, strict=True) if rows else [()] * len(layout.heading.names)
     table = pa.table({str(number): pa.array(column, pa.string()) for number, column in enumerate(columns)})
     return table, np.array(offsets, np.int64), broken
 
 
-def _record(lines: list[str], offset: int, layout: Layout) -> tuple[list[str] | None, int]:
-    """The cells that start at a line, and how many lines they take. An unclosed quote costs only its own."""
-    dialect, line = layout.dialect, lines[offset]
-    cells = dialect.split(line if '"' in line else line[:-1])
-    if not cells or not cells[-1].endswith("\n"):
-        return cells, 1
-    if not dialect.quotes:
-        return dialect.split(line[:-1]), 1
-    end = min(offset + MAX_QUOTED_LINES, len(lines))
-    reader = dialect.reader((lines[number] for number in range(offset, end)), strict=True)
-    try:
-        cells = next(reader)
-    except csv.Error:
-        return None, 1
-    spanned = lines[offset : offset + reader.line_num]
-    if not _fit(cells, layout) or all(_is_whole_row(line, layout) for line in spanned):
-        return None, 1
-    return cells, reader.line_num
-
-
-def _is_whole_row(line: str, layout: Layout) -> bool:
-    return line.count(layout.dialect.delimiter) >= layout.width - 1
+def _look_like_rows(lines: list[str], layout: Layout) -> bool:
+    """Each has all the columns, and in one of them a number or a date."""
+    rows = [line.split(layout.dialect.delimiter) for line in lines]
+    is_wide = min(map(len, rows)) >= len(layout.heading.names)
+    return is_wide and any(all(map(VALUE.search, cells)) for cells in zip(*rows, strict=False))
 
 
 def _fit(cells: list[str], layout: Layout) -> list[str] | None:
-    """Exactly `width` cells, where only empty ones after the last column are missing or extra."""
-    if len(cells) < len(layout.heading.names) or any(cell.strip() for cell in cells[layout.width :]):
-        return None
-    return (cells + [""] * (layout.width - len(cells)))[: layout.width]
+    """A cell for each named column, where any others are empty."""
+    count = len(layout.heading.names)
+    return None if len(cells) < count or any(cell.strip() for cell in cells[count:]) else cells[:count]

@@ -8,7 +8,7 @@ from ..names import ROLES, candidates, distinct, find, numbered
 from ..settings import LogSettings
 
 Row = Sequence[str]
-_VALUE = re.compile(r"^\s*[-+]?\.?\d|\d:\d\d|\d,? \d{4}")
+VALUE = re.compile(r"^\s*[-+]?\.?\d|\d:\d\d|\d,? \d{4}")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def names_the_columns(row: Row, settings: LogSettings) -> bool:
 
 
 def is_labels(row: Row) -> bool:
-    return _filled(row) >= 3 and not any(map(_VALUE.search, row))
+    return _filled(row) >= 3 and not any(map(VALUE.search, row))
 
 
 def _header_row(rows: Sequence[Row], width: int, settings: LogSettings) -> int | None:
@@ -74,7 +74,7 @@ def _is_data(row: Row, later: Sequence[Row]) -> bool:
 
 
 def _has_value(row: Row, width: int) -> bool:
-    return len(row) == width or sum(bool(_VALUE.search(cell)) for cell in row) > len(row) / 2
+    return len(row) == width or sum(bool(VALUE.search(cell)) for cell in row) > len(row) / 2
 
 
 def _filled(row: Row) -> int:

@@ -3,13 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 from ...errors import InputError
 from ..cells import COMMA_DECIMAL, EITHER_WAY, Mark
-from ..limits import MAX_COLUMNS, check_columns
+from ..limits import MAX_COLUMNS, MAX_LINE, check_columns
 from ..names import candidates, distinct
 from ..settings import LogSettings, option
 from .heading import Heading, find_heading, is_labels, trimmed
@@ -18,26 +18,41 @@ _SEPARATORS = ("\t", "::", ";", ",", "|", "\x01")  # on a tie, the one least lik
 _HEAD_LINES, _SAMPLE_ROWS = 2000, 100
 _KONECT = {"asym": "directed", "sym": "undirected", "bip": "bipartite"}
 _COMMENT = re.compile(r"(#+|%+|//)(\s|$)|```|[#%]\S*$")
+# What psql, sqlcmd, SQL*Plus and mysql print around their rows.
+_RULE_OR_COUNT = re.compile(
+    r"[-+=|,;\s]*(--|==)[-+=|,;\s]*$|\(\d+ rows?( affected)?\)$|\d+ rows? (selected|in set)"
+)
 _PLAIN_VALUE = re.compile(r"\d[\dT.:/+ -]*")
 _STAND_IN = "\x1f"  # for separators that parsers cannot take
 _DATE_AND_CLOCK = re.compile(r"(?<=\d[-/.]\d\d) (?=\d\d?:\d\d)|(?<=[-/.]\d{4}) (?=\d\d?:\d\d)")
 
 
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
+
+
 @dataclass(frozen=True)
 class Dialect:
     separator: str
+    quote: str = '"'
+    escape: str = ""
     joins_clock: bool = False  # whether `2024-01-31 09:30` is one value although spaces separate
+
+    @classmethod
+    def of(cls, separator: str, settings: LogSettings) -> Self:
+        quote = '"' * (separator != "::") if settings.quote is None else settings.quote
+        return cls(separator, quote, "" if settings.escape == quote else settings.escape or "")
 
     @property
     def delimiter(self) -> str:
         return self.separator if len(self.separator.encode()) == 1 else _STAND_IN
 
-    @property
-    def quotes(self) -> bool:
-        return self.separator != "::"
-
     def regular(self, text: str) -> str:
         """The same lines, with exactly one `delimiter` between cells."""
+        if self.escape:  # it escapes only what has a meaning, so \N and C:\temp stay
+            special = re.escape(self.escape + self.quote + self.separator[0])
+            text = re.sub(
+                rf"{re.escape(self.escape)}([{special}\n])?", lambda m: m[0] * (2 - bool(m[1])), text
+            )
         if self.separator != " ":
             return text.replace(self.separator, self.delimiter) if self.delimiter == _STAND_IN else text
         if "  " in text or "\t" in text:
@@ -45,19 +60,30 @@ class Dialect:
         text = text.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
         return _DATE_AND_CLOCK.sub("T", text) if self.joins_clock else text
 
-    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
-        quoting: Any = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
-        return csv.reader(
-            lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=strict
+    def record_pattern(self, delimiters: str) -> re.Pattern[str]:
+        """One line, or several where a well-formed value has line breaks."""
+        quote, escape, ends = map(re.escape, (self.quote, self.escape, delimiters + "\n"))
+        escaped = f"|{escape}." if escape else ""
+        quoted = rf" *{quote}(?:[^{quote}{escape}]++|{quote * 2}{escaped})*+{quote}(?![^{ends}])|" * bool(
+            quote
         )
+        value = f"(?>{quoted}(?:[^{ends}{escape}]++{escaped})*+)"
+        return re.compile(rf"{value}(?:[{re.escape(delimiters)}]{value})*+[^\n]*", re.DOTALL)
 
-    def split(self, regular_line: str) -> list[str]:
-        if '"' in regular_line:
-            try:
-                return next(self.reader([regular_line]))
-            except csv.Error:  # a value beyond the csv module's length
-                pass
-        return regular_line.split(self.delimiter, MAX_COLUMNS + 1)
+    def split(self, record: str, strict: bool = False) -> list[str]:
+        """No cells where a quote is not closed."""
+        if not any(sign and sign in record for sign in (self.quote, self.escape)):
+            return record.split(self.delimiter, MAX_COLUMNS + 1)
+        signs: Any = {
+            "delimiter": self.delimiter,
+            "quotechar": self.quote or None,
+            "escapechar": self.escape or None,
+        }
+        reader = csv.reader([f"{record}\n", ""], skipinitialspace=True, strict=strict, **signs)
+        with suppress(csv.Error):
+            if (cells := next(reader)) and reader.line_num == 1:
+                return cells
+        return []
 
 
 @dataclass(frozen=True)
@@ -67,12 +93,13 @@ class Layout:
     width: int  # cells in a row, counting empty ones after the last named column
     mark: Mark
     declared_graph: str | None
+    trusts_quotes: bool  # RFC 4180 does, but other separators often come with no quoting at all
 
 
 def find_layout(text: str, file: str, settings: LogSettings, narrowest: int = 3) -> Layout:
-    lines = _head(text)
+    lines = _head(text, settings)
     content = ["" if is_comment(line) or re.fullmatch(r'"?sep=."?', line) else line for line in lines]
-    dialect = Dialect(settings.separator or _separator(content, narrowest))
+    dialect = Dialect.of(settings.separator or _separator(content, narrowest, settings), settings)
     if dialect.separator == " " and _DATE_AND_CLOCK.search("\n".join(content)):
         dialect = max(
             replace(dialect, joins_clock=True), dialect, key=lambda each: _agreement(content, each, 3)
@@ -89,52 +116,54 @@ def find_layout(text: str, file: str, settings: LogSettings, narrowest: int = 3)
     heading = find_heading(rows, width, settings)
     if not heading.named and heading.start and settings.header is None:
         heading = _commented_header(lines[heading.start - 1], dialect, heading)
-    heading = _fitted(heading, rows[heading.start :], width, file)
+    data, start = rows[heading.start :], sum(line.count("\n") + 1 for line in lines[: heading.start])
+    heading = _fitted(replace(heading, start=start), data, width, file)
     konect = re.match(r"% *(asym|sym|bip)\b", lines[0])
-    mark = settings.decimal or _decimal_mark(rows[heading.start :], dialect.separator)
-    return Layout(
-        dialect, heading, max(width, len(heading.names)), mark, _KONECT[konect[1]] if konect else None
+    mark = settings.decimal or _decimal_mark(data, dialect.separator)
+    graph, trusts_quotes = (
+        _KONECT[konect[1]] if konect else None,
+        dialect.separator == "," or bool(settings.quote),
     )
+    return Layout(dialect, heading, max(width, len(heading.names)), mark, graph, trusts_quotes)
 
 
-def _head(text: str) -> list[str]:
-    end = text.find("\n", 2**20)
-    lines = (text if end < 0 else text[:end]).split("\n", _HEAD_LINES)[:_HEAD_LINES]
-    rows = [number for number, line in enumerate(lines) if line.strip() and not is_comment(line)]
-    return lines[: rows[_SAMPLE_ROWS]] if len(rows) > _SAMPLE_ROWS else lines
+def _head(text: str, settings: LogSettings) -> list[str]:
+    """The first records, before it is known what separates their cells."""
+    pattern = Dialect.of(",", settings).record_pattern(settings.separator or "".join(_SEPARATORS))
+    lines: list[str] = []
+    start = rows = 0
+    while start <= min(len(text), 2**20) and len(lines) < _HEAD_LINES and rows < _SAMPLE_ROWS:
+        lines.append(line := next(pattern.finditer(text, start))[0])
+        start, rows = start + len(line) + 1, rows + bool(line.strip() and not is_comment(line))
+    return lines
 
 
 def is_comment(line: str) -> bool:
     """`#news,alice,5` is an event."""
     match = _COMMENT.match(line)
-    return match is not None and not any(separator in match[0].rstrip() for separator in _SEPARATORS)
+    is_remark = match is not None and not any(separator in match[0].rstrip() for separator in _SEPARATORS)
+    return is_remark or bool(_RULE_OR_COUNT.match(line))
 
 
-def _separator(lines: list[str], narrowest: int) -> str:
+def _separator(lines: list[str], narrowest: int, settings: LogSettings) -> str:
     """The one that gives most rows one width and, on a tie, most cells that are plain numbers or dates."""
     text = "\n".join(lines)
     agreement = {
-        mark: _agreement(lines, Dialect(mark), narrowest) for mark in (*_SEPARATORS, " ") if mark in text
+        mark: _agreement(lines, Dialect.of(mark, settings), narrowest)
+        for mark in (*_SEPARATORS, " ")
+        if mark in text
     }
     spaces = agreement.pop(" ", 0)
     if spaces >= agreement.get(",", 0) and not re.search(r",\S*,|\D,|,\D", text):
         agreement.pop(",", None)  # they are all decimal commas
     best = max(agreement.values(), default=0)
-    if (
-        not best or spaces > 2 * best + 1
-    ):  # spaces also occur in titles, dates and names, so they must win clearly
+    if not best or spaces > 2 * best + 1:  # spaces also occur in titles and dates, so they must win clearly
         return " "
-    tied = [mark for mark, rows in agreement.items() if rows == best]
-    return (
-        max(
-            tied,
-            key=lambda mark: sum(
-                bool(_PLAIN_VALUE.fullmatch(cell)) for line in lines for cell in line.split(mark)
-            ),
-        )
-        if tied[1:]
-        else tied[0]
-    )
+
+    def plain_values(mark: str) -> int:
+        return sum(bool(_PLAIN_VALUE.fullmatch(cell)) for line in lines for cell in line.split(mark))
+
+    return max((mark for mark, rows in agreement.items() if rows == best), key=plain_values)
 
 
 def _agreement(lines: list[str], dialect: Dialect, narrowest: int) -> int:
@@ -166,7 +195,7 @@ def _fitted(heading: Heading, rows: list[list[str]], width: int, file: str) -> H
         return replace(heading, names=names[:-1] + group)
     raise InputError(
         f"{file} names {len(names)} columns in line {heading.start}, but its rows have {width} values. "
-        "Name every column, and quote values that contain the separator."
+        f"Name every column, and quote values that contain the separator, or add {option('escape', 'SIGN')}."
     )
 
 

@@ -15,7 +15,7 @@ from ..names import numbered
 from ..settings import LogSettings, option
 from .batch import Batch, Pending
 from .heading import Heading, find_heading, names_the_columns, trimmed
-from .records import cell_text
+from .nested import text_of
 
 _BATCH_ROWS, _HEAD_ROWS, _MAX_ROWS = 50_000, 100, 2**20
 
@@ -44,7 +44,7 @@ def read_workbook(
 def _rows(sheet: Any, file: str) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some writers state a wrong size, which would cut rows off
     for row in islice(sheet.iter_rows(values_only=True), _MAX_ROWS):
-        cells = list(trimmed([cell_text(value) for value in row]))
+        cells = list(trimmed([text_of(value) for value in row]))
         check_columns(file, len(cells))
         yield cells
 

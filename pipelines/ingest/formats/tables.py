@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
@@ -12,14 +13,16 @@ import pyarrow.parquet as pq
 
 from ...duck import connect, literal
 from ...errors import InputError, SettingsError
+from ..cells import python_values
 from ..credentials import redact
 from ..limits import check_columns, check_expansion
 from ..names import distinct, numbered
 from ..settings import LogSettings, option
 from .batch import Batch, Pending
-from .records import cell_text, records_batch
+from .nested import text_of, unnested
 
 _BATCH_CELLS = 2**21
+_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
 def read_parquet(stream: IO[bytes], size: int, file: str, settings: LogSettings) -> Iterator[Pending]:
@@ -28,7 +31,12 @@ def read_parquet(stream: IO[bytes], size: int, file: str, settings: LogSettings)
     check_columns(file, metadata.num_columns)
     unpacked = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
     check_expansion(file, size, max(unpacked, metadata.num_rows * metadata.num_columns))
-    return _pending(parquet.iter_batches(_batch_rows(metadata.num_columns)), file, settings)
+    int96 = [
+        column.path.replace(".list.element", "")
+        for column in parquet.schema
+        if column.physical_type == "INT96"
+    ]
+    return read_batches(parquet.iter_batches(_batch_rows(metadata.num_columns)), file, settings, tuple(int96))
 
 
 def read_query(query: str | None, file: str, settings: LogSettings, database: str = "") -> Iterator[Pending]:
@@ -48,11 +56,13 @@ def read_query(query: str | None, file: str, settings: LogSettings, database: st
 
 def read_table(table: Any, file: str, settings: LogSettings) -> Iterator[Pending]:
     if isinstance(table, duckdb.DuckDBPyRelation):
-        return _pending(table.to_arrow_reader(_batch_rows(len(table.columns))), file, settings)
+        return read_batches(table.to_arrow_reader(_batch_rows(len(table.columns))), file, settings)
     table = _arrow(table)
     check_columns(file, table.num_columns)
     step = _batch_rows(table.num_columns)
-    return _pending((table.slice(start, step) for start in range(0, table.num_rows, step)), file, settings)
+    return read_batches(
+        (table.slice(start, step) for start in range(0, table.num_rows, step)), file, settings
+    )
 
 
 def _arrow(table: Any) -> pa.Table:
@@ -78,25 +88,41 @@ def _arrow_column(column: Any) -> pa.Array:
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # numbers among text, as spreadsheets leave them
-        return pa.array(map(cell_text, column.astype(object).where(column.notna(), None)), pa.string())
+        return pa.array(map(text_of, column.astype(object).where(column.notna(), None)), pa.string())
 
 
 def _batch_rows(columns: int) -> int:
     return max(1, _BATCH_CELLS // max(1, columns))
 
 
-def _pending(
-    chunks: Iterable[pa.Table | pa.RecordBatch], file: str, settings: LogSettings
+def read_batches(
+    chunks: Iterable[pa.Table | pa.RecordBatch],
+    file: str,
+    settings: LogSettings,
+    in_utc: tuple[str, ...] = (),
 ) -> Iterator[Pending]:
     row = 1
     for chunk in chunks:
-        table = pa.table(chunk).replace_schema_metadata()
-        yield partial(_batch, table.rename_columns(distinct(table.column_names)), row, file, settings)
-        row += table.num_rows
+        yield partial(_batch, pa.table(chunk), row, file, settings, in_utc)
+        row += chunk.num_rows
 
 
-def _batch(table: pa.Table, first_row: int, file: str, settings: LogSettings) -> Batch:
-    if any(pa.types.is_nested(field.type) for field in table.schema):
-        return records_batch(enumerate(table.to_pylist(), first_row), [], file, settings)
-    table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
-    return Batch(file, table, np.arange(first_row, first_row + table.num_rows))
+def _batch(
+    table: pa.Table, first_row: int, file: str, settings: LogSettings, in_utc: tuple[str, ...]
+) -> Batch:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    columns = {
+        name: _plain(column)
+        for name, column in zip(distinct(table.column_names), table.columns, strict=True)
+        if not name.startswith("__index_level_")
+    }
+    lines = np.arange(first_row, first_row + table.num_rows)
+    return replace(unnested(columns, lines, file, settings), in_utc=in_utc)
+
+
+def _plain(column: pa.ChunkedArray) -> Any:
+    """Lists as Python's, and without the views that polars uses, from which Arrow cannot take rows."""
+    if pa.types.is_nested(column.type):
+        return python_values(column)
+    return column.cast(_VIEWS[column.type]) if column.type in _VIEWS else column

@@ -119,12 +119,12 @@ def test_compressed_files(read, suffix):
         read(packed[:-12], f"cut.csv.{suffix}")
 
 
-@pytest.mark.parametrize("closing", ["", '"'])
-def test_an_unclosed_quote_costs_one_row(read, closing):
+@pytest.mark.parametrize(("separator", "closing"), [(",", ""), ("\t", ""), ("\t", '"')])
+def test_an_unclosed_quote_costs_one_row(read, separator, closing):
     lines = [f"u{number},i,{number},note" for number in range(300)]
     lines[5] = 'u5,i,5,"note'
     lines[60] += closing
-    events = read("\n".join(["user,item,time,note", *lines]) + "\n")
+    events = read("\n".join(["user,item,time,note", *lines]).replace(",", separator) + "\n")
     assert rows(events, "source") == [(f"u{number}",) for number in range(300) if number != 5]
 
 
@@ -254,7 +254,6 @@ def test_duckdb_queries(tmp_path):
 OVERSIZED = {
     "line of more than": ("log.csv", lambda: LOG + "x" * 9 * 2**20),
     "more than 4,096 columns": ("log.csv", lambda: ("1," * 5000 + "\n") * 2),
-    "more than 16 levels": ("log.jsonl", lambda: '{"a":' * 17 + "1" + "}" * 17),
     "nests more than": ("log.jsonl", lambda: '{"a":' + "[" * 100_000),
     "200 times its size": (
         "log.csv.gz",

@@ -76,7 +76,7 @@ def test_a_row_is_stored_as_often_as_any_one_file_has_it(tmp_path_factory, inges
     store, expected = EventStore(tmp_path_factory.mktemp("store")), Counter()
     for files in ingests:
         frames = [pd.DataFrame(file, columns=["from", "to", "time", "note"]) for file in files]
-        result = store.ingest(frames, LogSettings())
+        result = store.ingest(frames, LogSettings(one_export=False))
         for file in files:
             expected |= Counter(file)
         assert (result.read, result.events) == (sum(map(len, files)), expected.total())
@@ -325,8 +325,36 @@ def test_a_full_disk_changes_nothing(ingest, store, tmp_path, monkeypatch, step)
 
 def test_a_later_format_is_never_overwritten(ingest, store):
     ingest(MONDAY)
-    (store.folder / "manifest.json").write_text('{"format": 3}')
+    (store.folder / "manifest.json").write_text('{"format": 99}')
     for change in (lambda: ingest(TUESDAY), store.repair):
         with pytest.raises(InputError, match="Upgrade"):
             change()
-    assert (store.folder / "manifest.json").read_text() == '{"format": 3}'
+    assert (store.folder / "manifest.json").read_text() == '{"format": 99}'
+
+
+def test_a_late_part_of_an_export_repeats_none_of_the_others(store, tmp_path):
+    (logs := tmp_path / "out").mkdir()
+    for number in range(2):
+        (logs / f"part-0000{number}-ab.csv").write_text(HEADER + MONDAY)
+        assert store.ingest(logs, LogSettings()).added == 3
+    assert store.ingest(shutil.copytree(logs, tmp_path / "again"), LogSettings()).added == 0
+
+
+def test_an_order_cut_between_two_nights_keeps_its_products(ingest):
+    header = "id,user,item,time\n"
+    ingest("1,ann,tea,1\n", header=header, event_id="id")
+    assert account(ingest("1,ann,tea,1\n1,ann,jam,1\n", "next.csv", header)) == (1, 1, 0)
+
+
+def test_a_short_name_for_a_path_is_remembered(ingest):
+    ingest('{"user": "a", "time": 1, "page": {"sku": "x"}}\n', "views.jsonl", "", target="sku")
+    orders = (
+        '{"user": "a", "time": 2, "page": {"sku": "y"}}\n{"user": "a", "time": 3, "cart": [{"sku": "z"}]}\n'
+    )
+    assert account(ingest(orders, "orders.jsonl", "")) == (2, 0, 0)
+
+
+def test_a_time_format_cannot_reread_stored_times(ingest):
+    ingest("ann,tea,24/03/04,1\n", day_first=True)
+    with pytest.raises(SettingsError, match="two readings"):
+        ingest("ann,tea,24/03/04,1\n", time_format="%y/%m/%d")
