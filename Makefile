@@ -11,6 +11,7 @@ run: .venv/.base
 
 test: lint
 	@command -v chromium >/dev/null || echo "No chromium on PATH: the browser tests will be skipped."
+	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || echo "No PostgreSQL: its tests will be skipped."
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # mypy and import-linter cannot follow the package mapping, so they read the source through links.

@@ -19,7 +19,7 @@ def run(
 ) -> dict[str, Any]:
     """Store the new events, check them, train if that is due, and publish."""
     # The steps load torch, which an embedded server's start leaves time for.
-    from ..tasks import data, feed, planning, tracking
+    from ..tasks import copying, data, feed, planning, tracking
     from ..tasks.night import Night
     from ..tasks.outcome import outcome
     from ..tasks.setup import check_workspace, configure, remembering, resources
@@ -28,6 +28,7 @@ def run(
     with working_in(workspace, config, is_attempt=True) as place:
         check_workspace(place)
         setup = configure(place, logs or [], settings or {}, config)
+        copying.check_destinations(setup)
         with resources(place, setup.settings.machine):
             staged = data.validate(setup, data.ingest(setup))
             prepared = data.prepare(setup, staged) if planning.has_work(setup, staged) else None
@@ -44,6 +45,7 @@ def run(
                 else:
                     say("The events and settings are those of the last run, so there is nothing to train.")
         tracking.tidy(setup)
+        copying.copy_tables(setup)
         feed.check_silence(setup)
         return outcome(place, stored, plan is not None, setup.changes)
 

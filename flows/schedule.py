@@ -20,7 +20,7 @@ from ..pipelines.errors import SettingsError
 from ..pipelines.ingest import redact
 from ..storage.servers import PrefectServer
 from ..storage.workspace import Workspace
-from ..tasks.config import FROM_ENVIRONMENT
+from ..tasks.config import FROM_ENVIRONMENT, SCHEDULE_SECRET
 from ..tasks.step import say
 from .backlog import Backlog
 from .base import map_text, require_prefect, working_in
@@ -112,6 +112,6 @@ def kept_secret(text: str) -> str:
     """Prefect stores a deployment's parameters, so a URL with credentials goes by way of the environment."""
     if redact(text) == text:
         return text
-    name = f"TIDEGRAPH_SECRET_{len(os.environ)}"
+    name = f"{SCHEDULE_SECRET}{len(os.environ)}"
     os.environ[name] = text
     return FROM_ENVIRONMENT + name

@@ -11,3 +11,7 @@ class InputError(TidegraphError):
 
 class SettingsError(TidegraphError):
     """A setting is unknown, or its value is not allowed."""
+
+
+class UnreachableError(ConnectionError):
+    """A server or the network failed, also when tried again. No fault of the input, so the exit code is 1."""

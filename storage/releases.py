@@ -113,7 +113,7 @@ def last_known_release(workspace: Workspace) -> Release | None:
 
 
 def newest_release_folder(workspace: Workspace) -> Path:
-    return workspace.releases / str(max(_numbers(workspace), default=0))
+    return workspace.releases / str(max(release_numbers(workspace), default=0))
 
 
 def switch_to(workspace: Workspace, release: Release, folder: Path) -> None:
@@ -123,7 +123,7 @@ def switch_to(workspace: Workspace, release: Release, folder: Path) -> None:
         for path in sorted(folder.rglob("*"))
         if path.is_file()
     }
-    number = max([release.number, *_numbers(workspace)]) + 1
+    number = max([release.number, *release_numbers(workspace)]) + 1
     record = release.model_copy(update={"files": files, "number": number}).model_dump_json()
     (folder / RELEASE_MANIFEST).write_text(record, "utf-8")
     flush(folder, *folder.rglob("*"))
@@ -144,7 +144,7 @@ def link_to(workspace: Workspace, folder: Path) -> None:
 
 
 def drop_old_releases(workspace: Workspace, keep: int = RELEASES_KEPT) -> None:
-    for number in sorted(_numbers(workspace))[:-keep]:
+    for number in sorted(release_numbers(workspace))[:-keep]:
         if (folder := workspace.releases / str(number)) != workspace.published.resolve():
             shutil.rmtree(folder)
 
@@ -180,5 +180,5 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def _numbers(workspace: Workspace) -> list[int]:
+def release_numbers(workspace: Workspace) -> list[int]:
     return [int(folder.name) for folder in workspace.releases.glob("*") if folder.name.isdigit()]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import time
@@ -36,6 +37,11 @@ class Workspace:
     """The constructor writes no files."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if re.search(r"://|^\w{2,}:/", str(path)):  # a Path has dropped the second slash
+            raise InputError(
+                "A workspace needs a local folder, not a URL. To get its tables to a bucket or a database, "
+                "add --set publish_to=URL."
+            )
         self.path = Path(path).expanduser().resolve()
         self.events = self.path / "events"
         self.published = self.path / "published"
@@ -48,6 +54,7 @@ class Workspace:
         self.manifest_file = self.path / "workspace.json"
         self.release_copy = self.path / "release.copy.json"
         self.remembered_file = self.path / "remembered.json"
+        self.copies_file = self.path / "copies.json"
         self.attempt_file = self.path / "attempt.json"
         self._lock_file = self.path / ".lock"
         self._check()

@@ -7,8 +7,10 @@ from typing import Any
 from ..pipelines.errors import SettingsError
 
 FROM_ENVIRONMENT = "env:"
+SCHEDULE_SECRET = "TIDEGRAPH_SECRET_"  # starts the variables in which a schedule keeps URLs with credentials
 FILES = ("labels", "allow", "block", "lists", "associations")  # the remembered settings that name files
 ID_FILTERS = ("among", "exclude")  # of a named list
+SQLITE = "sqlite:///"
 PATHS = ("workspace", "nodes", *FILES)
 
 
@@ -26,6 +28,13 @@ def read_config(path: str | Path) -> dict[str, Any]:
     logs = checked_logs(settings.pop("logs", []), settings.get("workspace"))
     folder = Path(path).parent
     settings |= {name: located(settings[name], folder) for name in PATHS if name in settings}
+    for name in ("checks", "node_checks"):
+        if ".py:" in str(settings.get(name)):
+            settings[name] = located(settings[name], folder)
+    if (places := settings.get("publish_to")) is not None:
+        settings["publish_to"] = [
+            located(each, folder) for each in (places if isinstance(places, list) else [places])
+        ]
     return settings | {"logs": [located(log, folder) for log in logs]}
 
 
@@ -54,6 +63,8 @@ def located(location: Any, folder: Path) -> Any:
         ]
     if not isinstance(location, str | Path) or not location:
         return location
+    if str(location).startswith(SQLITE):
+        return SQLITE + str(folder / str(location).removeprefix(SQLITE))
     if "://" in str(location) or str(location).startswith(FROM_ENVIRONMENT):
         return location
     return str(folder / Path(location).expanduser())

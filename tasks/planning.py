@@ -20,6 +20,7 @@ from .step import say, step
 RETRAIN_SHARE = 0.05
 # These shape no release. The recipe is left out too, since it is compared with the champion's.
 NOT_INPUTS = {"model", "keep", "max_silence", "retrain_after", "warm_start", "margin", "test", "sample"}
+NOT_INPUTS |= {"publish_to"}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveInt, field_serializer, field_validator
 
 from ..pipelines.clock import Clock
 from ..pipelines.clustering import ClusterSettings
@@ -17,6 +17,7 @@ from ..pipelines.ingest import LogSettings
 from ..pipelines.models import DEFAULT_MODEL, model_class, model_settings
 from ..pipelines.settings import Settings, refuse_unknown
 from .config import FROM_ENVIRONMENT
+from .destinations import listed, storable
 
 if TYPE_CHECKING:
     from ..pipelines.training.settings import ModelSettings
@@ -40,6 +41,16 @@ class RunSettings(Settings):
     keep: PositiveInt = 10
     max_silence: str | None = None
     ray_address: str | None = Field(None, exclude=True)
+    publish_to: tuple[str, ...] = ()
+
+    @field_validator("publish_to", mode="before")
+    @classmethod
+    def _destinations(cls, value: Any) -> Any:
+        return [entry for entry in listed(value) if entry != ""]
+
+    @field_serializer("publish_to")
+    def _without_secrets(self, value: tuple[str, ...]) -> list[str]:
+        return list(map(storable, value))
 
     @field_validator("ray_address")
     @classmethod
@@ -137,7 +148,11 @@ class AllSettings:
 
 
 def own_part(part: type[Part], values: Mapping[str, Any]) -> Part:
-    return part.parse({name: resolved(value) for name, value in values.items() if name in part.model_fields})
+    """`publish_to` keeps the names of its variables, which is how it is remembered."""
+    own = {name: value for name, value in values.items() if name in part.model_fields}
+    return part.parse(
+        {name: value if name == "publish_to" else resolved(value) for name, value in own.items()}
+    )
 
 
 def refuse_unknown_keys(values: Mapping[str, Any], models: Iterable[str]) -> None:

@@ -16,7 +16,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 from prefect.exceptions import MissingContextError
 
-from ..pipelines.errors import TidegraphError
+from ..pipelines.errors import TidegraphError, UnreachableError
 from ..pipelines.ingest import redact
 from ..storage.errors import LastingError, OperationError
 
@@ -36,7 +36,11 @@ def step(function: Callable[P, R]) -> "Task[P, R]":
         except Exception as error:
             if (account := "".join(format_exception(error))) == redact(account):
                 raise
-            kind = type(error) if isinstance(error, TidegraphError | OperationError) else OperationError
+            kind = (
+                type(error)
+                if isinstance(error, TidegraphError | OperationError | UnreachableError)
+                else OperationError
+            )
             raise kind(redact(str(error))) from None
         finally:
             _return_freed_memory()
@@ -66,4 +70,5 @@ def _return_freed_memory() -> None:
 
 
 def _may_pass(task: Any, task_run: Any, state: Any) -> bool:
-    return not isinstance(state.data, TidegraphError | LastingError)
+    """What was out of reach has been tried again where it failed."""
+    return not isinstance(state.data, TidegraphError | LastingError | UnreachableError)

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.browser import browser, visit  # noqa: F401
 
-pytest_plugins = ["tests.services"]
+pytest_plugins = ["tests.services", "tests.warehouses"]
 
 settings.register_profile(
     "quick",

@@ -10,7 +10,12 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[1]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PROJECT = PYPROJECT["project"]
-DECLARED = [Requirement(line) for line in PROJECT["dependencies"] + PROJECT["optional-dependencies"]["ray"]]
+EXTRAS = [
+    line
+    for extra in ("delta", "postgres", "ray", "sqlite")
+    for line in PROJECT["optional-dependencies"][extra]
+]
+DECLARED = [Requirement(line) for line in PROJECT["dependencies"] + EXTRAS]
 
 
 def imported_packages():

@@ -4,8 +4,28 @@ import re
 
 _USER = re.compile(r"(?<=://)(?:[^/\s:@]*:\S*|[^/\s]*)@")
 _QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*")
+_PASSWORD = re.compile(r"(://[^/:@]*):.*@", re.DOTALL)
+_NO_SECRET = {
+    "host",
+    "port",
+    "dbname",
+    "user",
+    "options",
+    "service",
+    "sslmode",
+    "sslrootcert",
+    "warehouse",
+    "role",
+}
 
 
 def redact(text: object) -> str:
     """Hide the user, password and query string of a URL, or of every URL in a message."""
     return _QUERY.sub(r"\1***", _USER.sub("***@", str(text)))
+
+
+def without_password(url: str) -> str:
+    """A database's URL that is safe to store, and still says which database and user it means."""
+    place, _, query = _PASSWORD.sub(r"\1@", url).partition("?")
+    kept = [pair for pair in query.split("&") if pair.partition("=")[0] in _NO_SECRET]
+    return place + "?" * bool(kept) + "&".join(kept)

@@ -42,21 +42,20 @@ _SUPERSEDED = """
 
 
 def new_events(
-    parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore, event_id: object
+    parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore, event_id: object, ask: bool = False
 ) -> list[Part]:
     """`parts` without the events that `stored`, or an earlier file among them, has already."""
-    if not event_id:
-        return _new_rows(parts, stored, part_store, _content_key)
-    every = [*stored, *parts]
-    repeats = _matches(_BY_ID, every, _origins(stored, parts), part_store, _id_key(event_id)) if parts else {}
-    return _without(repeats, every, part_store, range(len(stored), len(every)))
+    if event_id and parts:
+        found = _matches(_BY_ID, [*stored, *parts], _origins(stored, parts), part_store, _id_key(event_id))
+        return _without({number - len(stored): rows for number, rows in found.items()}, parts, part_store)
+    kept = _without(repeats(parts, stored, part_store, content_key), parts, part_store)
+    if ask and count_rows(kept) < count_rows(parts):
+        _refuse_possible_parts(parts, new_events(parts, (), part_store, None) if stored else kept, part_store)
+    return kept
 
 
-def refuse_possible_parts(parts: Sequence[Part], part_store: PartStore) -> None:
+def _refuse_possible_parts(parts: Sequence[Part], kept: list[Part], part_store: PartStore) -> None:
     """Exports that overlap agree on the period that they share. The parts of one export do not."""
-    kept = _new_rows(parts, (), part_store, _content_key)
-    if count_rows(kept) == count_rows(parts):
-        return
 
     def times(some: Iterable[Part]) -> np.ndarray:
         return np.concatenate(
@@ -85,7 +84,8 @@ def refuse_possible_parts(parts: Sequence[Part], part_store: PartStore) -> None:
 
 
 def new_rejects(parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore) -> list[Part]:
-    return _new_rows(parts, stored, part_store, lambda _: lambda _: 'reason || chr(31) || "row"')
+    found = repeats(parts, stored, part_store, lambda _: lambda _: 'reason || chr(31) || "row"')
+    return _without(found, parts, part_store)
 
 
 def not_superseded(
@@ -108,13 +108,16 @@ def not_superseded(
     if not (event_id and kept and parts):
         return kept
     gone = _matches(_SUPERSEDED, [*kept, *parts], _origins(kept, parts), part_store, _id_key(event_id))
-    return _without(gone, kept, part_store, range(len(kept)))
+    return _without(gone, kept, part_store)
 
 
-def _new_rows(
+def repeats(
     parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore, key_for: Callable[[list[Part]], Key]
-) -> list[Part]:
-    """Only parts whose times overlap another file's are opened, so a new day never reads the year."""
+) -> dict[int, np.ndarray]:
+    """The repeated rows of each of `parts`.
+
+    Only parts whose times overlap another file's are opened, so a new day never reads the year.
+    """
     every, origins = [*stored, *parts], _origins(stored, parts)
     firsts, lasts = np.array([part.first for part in every]), np.array([part.last for part in every])
     involved = np.zeros(len(every), bool)
@@ -127,13 +130,12 @@ def _new_rows(
             starts.append(max(part.first, firsts[earlier].min()))
             ends.append(min(part.last, lasts[earlier].max()))
     if not starts:
-        return list(parts)
+        return {}
     numbers = np.flatnonzero(involved).tolist()
     compared = [every[number] for number in numbers]
     query = _BY_CONTENT.format(rows="{rows}", first=min(starts), last=max(ends))
     found = _matches(query, compared, origins[involved], part_store, key_for(compared))
-    repeats = {numbers[number]: rows for number, rows in found.items()}
-    return _without(repeats, every, part_store, range(len(stored), len(every)))
+    return {numbers[number] - len(stored): rows for number, rows in found.items()}
 
 
 def _origins(stored: Sequence[Part], parts: Sequence[Part]) -> np.ndarray:
@@ -164,18 +166,16 @@ def _matches(
     return {part.as_py(): np.asarray(rows.values) for part, rows in zip(*table.columns, strict=True)}
 
 
-def _without(
-    rows: dict[int, np.ndarray], parts: Sequence[Part], part_store: PartStore, wanted: range
-) -> list[Part]:
+def _without(rows: dict[int, np.ndarray], parts: Sequence[Part], part_store: PartStore) -> list[Part]:
     kept = []
-    for number in wanted:
-        stays = np.ones(parts[number].rows if number in rows else 0, bool)
+    for number, part in enumerate(parts):
+        stays = np.ones(part.rows if number in rows else 0, bool)
         stays[rows.get(number, [])] = False
-        kept += part_store.keeping(parts[number], stays)
+        kept += part_store.keeping(part, stays)
     return kept
 
 
-def _content_key(parts: list[Part]) -> Key:
+def content_key(parts: list[Part]) -> Key:
     """Columns meet by name, and renamed ones by their order. Those an export only gained or lost are left out."""
     column_sets = {frozenset(map(loose, part.columns)) for part in parts}
     common = frozenset.intersection(*column_sets)

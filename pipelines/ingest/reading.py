@@ -28,12 +28,13 @@ def read_events(
     value: str | None = None,
     **log_settings: Any,
 ) -> Events:
-    """`log` is a path, glob, folder, URL, data frame, Arrow table or DuckDB query, or a list of those.
+    """`log` is a path, glob, folder, URL, database, data frame, Arrow table or DuckDB query, or a list of those.
 
     Inferred choices and rows set aside go to the `tidegraph` logger as information, bad rows as a warning.
     """
     with checked(log, LogSettings.parse(log_settings)) as (staged, part_store):
-        parts = new_events(staged.parts, (), part_store, staged.mapping.settings.event_id)
+        settings = staged.mapping.settings
+        parts = new_events(staged.parts, (), part_store, settings.event_id, ask=settings.one_export is None)
         events = assemble(parts, staged.nodes, staged.mapping, part_store)
     for note in staged.notes:
         logger.info(note)

@@ -58,6 +58,12 @@ class LogSettings(Settings):
     encoding: str = Field(default="utf-8", description="The encoding of text, such as cp1252 or utf-16.")
     sheet: str | None = _optional("The sheet to read in xlsx files.")
     query: str | None = _optional("The SELECT to run when the log is a database.")
+    watermark: str | None = _optional(
+        'The column by which a query is read on each night: the time unless given, "" for none.'
+    )
+    overlap: str | None = _optional(
+        "How far before the watermark to look for late rows; 7d unless given.", coerce_numbers_to_str=True
+    )
     nodes: Any = _optional("A table of nodes, with display names, text and features.")
     node_query: str | None = _optional("The SELECT to run when the node table is in a database.")
     node_features: tuple[str, ...] | None = _optional("Numeric columns of the node table to use.")

@@ -11,7 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from lzma import LZMAError
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -21,8 +21,13 @@ import fsspec
 import pyarrow as pa
 from fsspec.compression import compr
 
-from ..errors import InputError, TidegraphError
+from ..errors import InputError, TidegraphError, UnreachableError
 from .credentials import redact
+from .feeds.adbc import driver_of
+from .feeds.feed import Feed
+from .feeds.lakes import DeltaTable, delta_tables
+from .feeds.network import file_system, network_errors
+from .feeds.query import Query
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".lz4": "lz4"}
 _NOT_A_LOG = re.compile(
@@ -49,7 +54,7 @@ class Table:
     export: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class File:
     filesystem: Any
     path: str
@@ -85,7 +90,7 @@ class File:
             yield stream, stored
 
 
-Source = File | Table
+Source = File | Table | Feed
 
 
 def list_sources(logs: Any) -> list[Source]:
@@ -96,6 +101,8 @@ def list_sources(logs: Any) -> list[Source]:
             sources.append(Table(log.read_all() if is_stream else log, "the table"))
         elif isinstance(log, str) and _QUERY.match(log) and not os.path.exists(log):  # noqa: PTH110
             sources.append(Table(log, "the query"))
+        elif driver_of(str(log)):
+            sources.append(Query(str(log)))
         else:
             with readable(redact(log)):
                 sources += _files(os.fspath(log))
@@ -106,14 +113,15 @@ def list_sources(logs: Any) -> list[Source]:
 def _in_exports(sources: list[Source]) -> list[Source]:
     """A folder's parts are one export. Where a number comes twice, the rest of their names tells the jobs apart."""
     numbered = [
-        (position, folder, found[0], _TASK_NUMBER.sub("", name.replace(found[0], "")))
-        for position, (folder, _, name) in enumerate(source.name.rpartition("/") for source in sources)
-        if (found := _PART_NUMBER.search(name))
+        (source, folder, found[0], _TASK_NUMBER.sub("", name.replace(found[0], "")))
+        for source in sources
+        for folder, _, name in [source.name.rpartition("/")]
+        if (found := _PART_NUMBER.search(name)) and isinstance(source, File)
     ]
     counts = Counter((folder, number) for _, folder, number, _ in numbered)
     shared = {folder for (folder, _), count in counts.items() if count > 1}
-    for position, folder, _, job in numbered:
-        sources[position] = replace(sources[position], export=f"{folder}/{job * (folder in shared)}")
+    for file, folder, _, job in numbered:
+        file.export = f"{folder}/{job * (folder in shared)}"
     return sources
 
 
@@ -130,8 +138,9 @@ def digest(text: str) -> str:
 def readable(name: str) -> Iterator[None]:
     """Report a failure to fetch or unpack as the user's to fix, without the URL's secrets."""
     try:
-        yield
-    except TidegraphError:
+        with network_errors(name):
+            yield
+    except (TidegraphError, UnreachableError):
         raise
     except RecursionError:
         raise InputError(f"{name} nests more than Python can follow. Flatten it.") from None
@@ -148,15 +157,18 @@ def readable(name: str) -> Iterator[None]:
         ) from None
 
 
-def _files(log: str) -> list[File]:
-    filesystem, path = fsspec.url_to_fs(log) if "://" in log else _local(log)
+def _files(log: str) -> list[Source]:
+    filesystem, path = file_system(log) if "://" in log else _local(log)
     filesystem.invalidate_cache()  # a process that runs every night would otherwise miss new files
-    found = _matches(filesystem, path)
+    found = _matches(filesystem, path, {})
     if not found:
         raise InputError(f"There is no log at {redact(log)}. Check the path, or quote a glob.")
-    files = []
+    files: list[Source] = []
     for match, details in sorted(found.items()):
-        name = redact(filesystem.unstrip_protocol(match) if "://" in log else match)
+        name = redact(url := filesystem.unstrip_protocol(match) if "://" in log else match)
+        if details.get("is Delta"):
+            files.append(DeltaTable(filesystem, match, url))
+            continue
         partitions = partitions_of(
             folder for folder in match.split("/")[:-1] if folder not in path.split("/")
         )
@@ -176,24 +188,31 @@ def _local(log: str) -> tuple[Any, str]:
     return filesystem, filesystem._strip_protocol(log)
 
 
-def _matches(filesystem: Any, path: str) -> dict[str, dict[str, Any]]:
+def _matches(filesystem: Any, path: str, kinds: dict[str, str | None]) -> dict[str, dict[str, Any]]:
     """A name that exists is never a glob, so `sales[1].csv` is that file."""
-    if path.startswith(_WEB) or filesystem.isfile(path):
+    if path.startswith(_WEB):
         return {path: filesystem.info(path)}
-    if filesystem.isdir(path):
+    try:  # isfile and isdir would take a failure of the network for a no
+        found = {path: filesystem.info(path)}
+    except (FileNotFoundError, NotADirectoryError):
+        globbed = filesystem.glob(path) if glob.has_magic(path) else []
+        logs = (match for match in globbed if match != path and _is_log(PurePosixPath(match).name))
+        return {
+            name: details for match in logs for name, details in _matches(filesystem, match, kinds).items()
+        }
+    if found[path]["type"] == "directory":
         found = filesystem.find(path, detail=True)
-        workspaces = tuple(
-            name.removesuffix("workspace.json") for name in found if name.endswith("/workspace.json")
-        )
-        logs = (
-            name for name in found if _is_log(name.removeprefix(path)) and not name.startswith(workspaces)
-        )
-        return {name: found[name] for name in logs}
-    matches: dict[str, dict[str, Any]] = {}
-    for match in filesystem.glob(path) if glob.has_magic(path) else []:
-        if match != path and _is_log(PurePosixPath(match).name):
-            matches |= _matches(filesystem, match)
-    return matches
+    ours = [name.removesuffix("workspace.json") for name in found if name.endswith("/workspace.json")]
+    found = {
+        name: found[name]
+        for name in found
+        if _is_log(name.removeprefix(path)) and not name.startswith(tuple(ours))
+    }
+    tables = delta_tables(filesystem, path, found, kinds)
+    files = {
+        name: found[name] for name in found if not name.startswith(tuple(f"{table}/" for table in tables))
+    }
+    return files | {table: {"is Delta": True} for table in tables}
 
 
 def _is_log(relative_path: str) -> bool:

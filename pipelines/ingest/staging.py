@@ -1,8 +1,8 @@
 """Raw logs into Parquet parts, in one pass wherever the first rows read like the rest."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
 
@@ -14,6 +14,8 @@ from ..errors import InputError
 from .columns import settle_columns
 from .conversion import convert
 from .evidence import Evidence
+from .feeds.feed import Cursor, Feed, Update
+from .feeds.network import retried
 from .filling import filled_down
 from .formats import Batch, Pending, is_database, read_source
 from .mapping import ID_ROLES, Mapping
@@ -26,19 +28,15 @@ from .times import refuse_possible_dates
 Work = Iterator[tuple[int, Pending | Batch]]  # each with the position of its log
 _TRIAL_ROWS = 2000
 _READ_WITH = {"anonymous", "keep_outliers", "decimal", "separator", "header", "sheet"}
-_LATER_READ_WITH = {
-    "split",
-    "fill_down",
-    "time_format",
-    "quote",
-    "escape",
-}  # unset, they leave stamps as they were
+# While these are unset, the stamps of files are those that earlier releases gave them.
+_LATER_READ_WITH = {"split", "fill_down", "time_format", "quote", "escape"}
 
 
 class StagedFile(BaseModel):
     name: str
     stamp: str | None  # of its content and of how it is read
     export: str = ""  # shared by files that count as one
+    update: Update | None = None  # of a feed
 
 
 class Staged(BaseModel):
@@ -49,6 +47,7 @@ class Staged(BaseModel):
     rejects: list[Part] = []
     nodes: Part | None = None
     cut_short: list[str] = []  # stored parts whose last row turned out to be half a line
+    cursors: dict[str, Cursor] = {}  # where the feeds that were read go on
     rejected_kinds: dict[str, int] = {}
     notes: list[str] = []
 
@@ -82,19 +81,45 @@ class Stored:
     parts: Sequence[Part]
     stamps: Container[str]  # of the files to skip
     is_whole: Callable[[], bool] = lambda: True  # a damaged store skips none, so that they can mend it
+    cursors: dict[str, Cursor] = field(default_factory=dict)
 
 
 def stage(logs: Any, settings: LogSettings, part_store: PartStore, stored: Stored | None = None) -> Staged:
+    def attempt() -> Staged:
+        with ExitStack() as connections:
+            return _stage(logs, settings, part_store, stored, connections)
+
+    return retried(attempt)
+
+
+def _stage(
+    logs: Any, settings: LogSettings, part_store: PartStore, stored: Stored | None, connections: ExitStack
+) -> Staged:
     remembered = stored.mapping if stored else None
     mapping = (remembered or Mapping()).given(settings)
     listed = [(source, _log(source, mapping)) for source in list_sources(logs)]
-    skips = stored and any(log.stamp in stored.stamps for _, log in listed) and stored.is_whole()
-    known = stored.stamps if stored and skips else ()
-    sources = [source for source, log in listed if log.stamp not in known]
+    keys = {source: _cursor_key(source, mapping) for source, _ in listed if isinstance(source, Feed)}
+    known: Container[str] = ()
+    cursors = {}
+    if stored and (keys or any(log.stamp in stored.stamps for _, log in listed)) and stored.is_whole():
+        known, cursors = stored.stamps, stored.cursors
+    feeds = [
+        feed for feed, key in keys.items() if feed.resume(cursors.get(key), mapping.settings, connections)
+    ]
+    sources = [
+        source
+        for source, log in listed
+        if (source in feeds if isinstance(source, Feed) else log.stamp not in known)
+    ]
     skipped = [log for _, log in listed if log.stamp in known]
     if sources:
         staged = _stage_sources(sources, mapping, settings, part_store, is_whole_log=stored is not None)
         staged.cut_short = _cut_short(stored.parts if stored else (), sources, mapping.settings)
+        for feed in feeds if stored else ():
+            times = [part.last for part in staged.parts if part.file == feed.name]
+            if times and (cursor := feed.cursor(staged.mapping.settings, max(times))):
+                staged.cursors[keys[feed]] = cursor
+            staged.notes += feed.notes
     elif remembered:
         roles = {name: getattr(remembered.settings, name) for name in remembered.aliases}
         staged = Staged(mapping=settle_columns(_no_rows(remembered), mapping.having(**roles), settings)[0])
@@ -109,13 +134,22 @@ def stage(logs: Any, settings: LogSettings, part_store: PartStore, stored: Store
 
 
 def _log(source: Source, mapping: Mapping) -> StagedFile:
-    settings = mapping.settings
-    read_with = _READ_WITH | {name for name in _LATER_READ_WITH if getattr(settings, name) is not None}
-    stamp = digest(f"{source.name}\n{source.stamp}\n{settings.model_dump_json(include=read_with)}")
-    export = "all" if settings.one_export else source.export and digest(source.export)
+    if isinstance(source, Feed):
+        return StagedFile(name=source.name, stamp=None, export=digest(source.export), update=source.update)
+    stamp = digest(f"{source.name}\n{source.stamp}\n{_reading(mapping.settings)}")
+    export = "all" if mapping.settings.one_export else source.export and digest(source.export)
     return StagedFile(
         name=source.name, stamp=stamp if source.stamp and not is_database(source) else None, export=export
     )
+
+
+def _cursor_key(feed: Feed, mapping: Mapping) -> str:
+    return digest(feed.export + _reading(mapping.settings, "query", "watermark", "overlap"))
+
+
+def _reading(settings: LogSettings, *more: str) -> str:
+    later = {name for name in _LATER_READ_WITH if getattr(settings, name) is not None}
+    return settings.model_dump_json(include={*_READ_WITH, *later, *more})
 
 
 def _no_rows(mapping: Mapping) -> Batch:

@@ -30,6 +30,8 @@ _EXAMPLES = {
     "encoding": "cp1252",
     "sheet": "Sheet1",
     "query": "FROM clicks",
+    "watermark": "loaded_at",
+    "overlap": "7d",
     "nodes": "nodes.csv",
     "node_query": "SELECT * FROM products",
     "node_features": ["age"],

@@ -13,7 +13,6 @@ from . import rejects
 from .assembly import event_table, in_pieces, own_columns
 from .cells import joined
 from .columns import printable
-from .duplicates import refuse_possible_parts
 from .mapping import Mapping
 from .parts import Part, PartStore, count_reasons, count_rows
 from .schemas import EVENT_ID, event_schema, failures, own_failures, own_schema
@@ -55,8 +54,6 @@ def validate(staged: Staged, part_store: PartStore, stored: Sequence[Part] = ())
             parts += part_store.keeping(part, rows)
     validated = staged.model_copy(update={"parts": parts, "rejects": rejected})
     _refuse_bad_export(validated, part_store)
-    if settings.one_export is None and not settings.event_id:
-        refuse_possible_parts(parts, part_store)
     lost = [
         f"{kind!r} ({count:,} rows)" for kind, count in lost_kinds.most_common() if kind and kind not in kinds
     ]

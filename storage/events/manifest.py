@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, field_validator
 
+from ...pipelines.ingest.feeds.feed import Cursor
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Part
 
@@ -49,6 +50,7 @@ class State(BaseModel):
     ] = []  # together they list each node once; an ingest rebuilds them if there are none
     nodes: int = 0
     files: dict[str, FileRecord] = {}
+    cursors: dict[str, Cursor] = {}  # of databases and lake tables
     ingests: list[IngestRecord] = []
     spelling: int = 0
     lost: list[Part] = []  # events that a repair gave up, and no ingest has brought back yet

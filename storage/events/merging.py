@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from ...pipelines.errors import InputError, SettingsError
 from ...pipelines.ingest.cells import all_finite
 from ...pipelines.ingest.duplicates import new_events, new_rejects, not_superseded
+from ...pipelines.ingest.feeds.feed import Cursor
+from ...pipelines.ingest.feeds.following import in_step
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Part, PartStore, count_reasons, count_rows
 from ...pipelines.ingest.rejects import ANONYMOUS, FORGOTTEN
@@ -33,6 +35,7 @@ class PendingIngest(BaseModel):
     staged: Staged
     replace: bool
     staged_against: Mapping | None
+    cursors: dict[str, Cursor] = {}  # from which the feeds were read
     merged: Merged | None = None  # once validated
     committed: bool = False
 
@@ -51,14 +54,15 @@ def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tup
         stored = Speller(part_store).state(before.model_copy(update={"mapping": mapping}), manifest.forgotten)
     kept = [whole for part in stored.parts for whole in _without_half_row(part, staged, part_store)]
     kept = not_superseded(kept, offered, part_store, event_id) if plan.replace else kept
+    kept = in_step(kept, offered, staged, part_store)
     others = kept if event_id else _without_siblings(kept, staged, eraser)
-    added = [
-        part.numbered(number) for part in eraser.origins(new_events(offered, others, part_store, event_id))
-    ]
+    added = new_events(offered, others, part_store, event_id, ask=mapping.settings.one_export is None)
+    added = [part.numbered(number) for part in eraser.origins(added)]
     rejects = new_rejects(eraser.rows(staged.rejects), before.rejects, part_store)
     state = before.model_copy(
         update={
             "mapping": mapping,
+            "cursors": before.cursors | staged.cursors,
             "spelling": SPELLING,
             "parts": kept,
             "rejects": stored.rejects + [part.numbered(number) for part in eraser.origins(rejects)],
@@ -92,10 +96,11 @@ def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tup
 
 
 def _without_siblings(stored: list[Part], staged: Staged, eraser: Eraser) -> list[Part]:
-    """A part of an export that comes late repeats none of the parts that were stored before it."""
+    """A part of an export that comes late repeats none of its others, nor do rows appended to a table."""
     exports = {part.export for part in staged.parts} - {""}
     siblings = {eraser.name(log.name) for log in staged.skipped if log.export in exports}
-    return [part for part in stored if part.file not in siblings]
+    appended = {log.export for log in staged.logs if log.update == "append"}
+    return [part for part in stored if part.file not in siblings and part.export not in appended]
 
 
 def _without_half_row(part: Part, staged: Staged, part_store: PartStore) -> list[Part]:
@@ -113,7 +118,8 @@ def _check_still_valid(state: State, plan: PendingIngest) -> None:
     is_same_reading = (
         mapping is None or mapping == plan.staged_against or plan.staged.mapping.agrees_with(mapping)
     )
-    if not is_same_reading or any(log.stamp not in stamps for log in plan.staged.skipped):
+    has_moved = any(state.cursors.get(key) != plan.cursors.get(key) for key in plan.staged.cursors)
+    if not is_same_reading or has_moved or any(log.stamp not in stamps for log in plan.staged.skipped):
         raise InputError(
             "Another command changed the store while the log was read. Nothing was added: run it again."
         )

@@ -79,7 +79,9 @@ def _without(files: list[StoredFile], state: State, part_store: PartStore) -> St
         is_corrected = any(record.replaced for record in state.ingests)
         records = {log: record for log, record in records.items() if is_corrected and log not in logs}
     lost = state.lost + [part for part in state.parts if part.name in names]
-    rest = state.replacing(dict.fromkeys(names)).model_copy(update={"files": records, "lost": lost})
+    rest = state.replacing(dict.fromkeys(names)).model_copy(
+        update={"files": records, "cursors": {}, "lost": lost}
+    )
     return recounted(rest, part_store)
 
 

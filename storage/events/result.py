@@ -11,7 +11,7 @@ class IngestResult:
     duplicates: int = 0
     rejected: int = 0  # anonymous rows included
     anonymous: int = 0
-    replaced: int = 0  # stored events that a correction removed
+    replaced: int = 0  # stored events that were corrected, or deleted from their table
     notes: tuple[str, ...] = ()
 
     @property
@@ -30,5 +30,5 @@ class IngestResult:
                 f"{self.rejected:,} rejected{anonymous}."
             )
         if self.replaced:
-            lines.append(f"They replace {self.replaced:,} stored events.")
+            lines.append(f"Removed {self.replaced:,} stored events that were corrected or deleted.")
         return "\n".join([*lines, f"The store holds {self.events:,} events among {self.nodes:,} nodes."])

@@ -69,11 +69,15 @@ class EventStore:
             state.parts,
             () if replace else state.stamps(),
             lambda: not damaged(manifest.live_states(), self._part_store, True, ORIGINAL),
+            {} if replace else state.cursors,
         )
         with disk_errors(scratch):
             scratch.mkdir(parents=True, exist_ok=True)
             staged = stage(logs, settings, PartStore(scratch), stored)
-            _write(PendingIngest(staged=staged, replace=replace, staged_against=state.mapping), scratch)
+            plan = PendingIngest(
+                staged=staged, replace=replace, staged_against=state.mapping, cursors=state.cursors
+            )
+            _write(plan, scratch)
         return scratch
 
     def validate(self, staged: Path) -> Path:

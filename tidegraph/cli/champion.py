@@ -2,7 +2,6 @@
 
 import sys
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from .options import Request
@@ -37,7 +36,7 @@ Ids = list[str] | None
 class Champion:
     """Its rows can be read until the `with` block ends."""
 
-    def __init__(self, request: Request, output: Path | None) -> None:
+    def __init__(self, request: Request, output: str | None) -> None:
         from ..pipelines.duck import connect
         from ..storage.releases import require_release
         from ..storage.tables import attach

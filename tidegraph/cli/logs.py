@@ -7,6 +7,7 @@ import typer
 
 from ..pipelines.errors import InputError
 from .options import CONFIG, LOG_FLAGS, Logs, Request, with_request
+from .output import local_file
 
 if TYPE_CHECKING:
     from ..pipelines.ingest import LogSettings
@@ -46,12 +47,12 @@ def ingest(
 def init(
     request: Request,
     logs: Annotated[list[str], typer.Argument(metavar="LOG", help="Files, folders, globs or URLs.")],
-    output: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = CONFIG,
+    file: Annotated[str, typer.Option("--output", metavar="FILE", help="Where to write it.")] = str(CONFIG),
 ) -> None:
     """Write a commented tidegraph.toml for a log."""
     from ..pipelines.ingest import config_text
 
-    if output.exists():
+    if (output := local_file(file)).exists():
         raise InputError(f"{output} exists already. Edit it, or delete it and try again.")
     settings = _log_settings(request)
     if output.resolve().parent != Path.cwd():  # paths in a config file count from that file
@@ -63,7 +64,7 @@ def init(
 
 
 def example(
-    path: Annotated[Path, typer.Argument(help="The CSV file to write.")] = Path("example.csv"),
+    file: Annotated[str, typer.Argument(help="The CSV file to write.")] = "example.csv",
     events: Annotated[int, typer.Option(min=100, max=100_000_000, help="How many events.")] = 8000,
     seed: Annotated[int, typer.Option(min=0, help="The random seed.")] = 0,
 ) -> None:
@@ -73,7 +74,7 @@ def example(
 
     from ..pipelines.example import example_log
 
-    sink = pa.BufferOutputStream()
+    path, sink = local_file(file), pa.BufferOutputStream()
     write_csv(example_log(events, seed), sink)
     text = sink.getvalue().to_pybytes()
     if path.exists() and (path.is_dir() or path.read_bytes() != text):

@@ -49,7 +49,7 @@ RAY_FLAGS = {"ray_address": ("HOST:PORT", "A Ray cluster to spread the work over
 
 Logs = Annotated[
     list[str] | None,
-    typer.Argument(metavar="LOG", help="Files, folders, globs or URLs.", show_default=False),
+    typer.Argument(metavar="LOG", help="Files, folders, globs, URLs or databases.", show_default=False),
 ]
 
 
@@ -199,6 +199,8 @@ def _one_value(name: str, values: list[Any]) -> Any:
         return values[0]
     if name == "features":
         return ",".join(map(str, values))
+    if name == "publish_to" and all(values):
+        return [entry for value in values for entry in (value if isinstance(value, list) else [value])]
     if name == "where" and all(values):
         return " AND ".join(f"({condition})" for condition in values)
     if name == "block" and all(values):

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
@@ -18,17 +19,24 @@ ROWS_ON_SCREEN = 100
 FORMULA = re.compile(r"(?![+-]\d+([.,]\d+)?(e[+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r])")  # but no plain number
 QUOTED = re.compile(r'[",;\t\r\n]')
 
-Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to a .csv, .parquet or .json file.")]
+Output = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Write to a .csv, .parquet or .json file or URL.")
+]
 Exact = Annotated[
     bool, typer.Option("--exact", help="In CSV, put no apostrophe before text that a spreadsheet would run.")
 ]
 
 
-def show_rows(rows: "DuckDBPyRelation", key: str, output: Path | None, as_json: bool, exact: bool) -> None:
+def show_rows(rows: "DuckDBPyRelation", key: str, output: str | None, as_json: bool, exact: bool) -> None:
     """To `output`, as JSON, as a table on a terminal, and otherwise as CSV."""
     if output:
-        _save(rows, key, output, exact)
-        print(json.dumps({"output": str(output)}) if as_json else f"Wrote {output}.")
+        if is_url(output):
+            with TemporaryDirectory(prefix="tidegraph-") as scratch:
+                _save(rows, key, file := Path(scratch, f"rows{Path(output).suffix}"), exact)
+                output = send(file, output)
+        else:
+            _save(rows, key, Path(output), exact)
+        print(json.dumps({"output": output}) if as_json else f"Wrote {output}.")
     elif as_json:
         _write_json(rows, key, sys.stdout)
     elif sys.stdout.isatty():
@@ -44,9 +52,28 @@ def show_rows(rows: "DuckDBPyRelation", key: str, output: Path | None, as_json: 
         _write_csv(rows, sys.stdout, exact)
 
 
-def check_output(output: Path | None) -> None:
-    if output and (output.suffix.lower() not in (".csv", ".parquet", ".json") or output.is_dir()):
+def check_output(output: str | None) -> None:
+    if output and (Path(output).suffix.lower() not in (".csv", ".parquet", ".json") or Path(output).is_dir()):
         raise InputError(f"Cannot write {output}. Give --output a file that ends in .csv, .parquet or .json.")
+
+
+def is_url(place: object) -> bool:
+    return "://" in str(place)
+
+
+def send(file: Path, url: str) -> str:
+    """The URL as it may be shown."""
+    from ..pipelines.ingest import redact
+    from ..storage.copies.folders import upload
+
+    upload(file, url)
+    return redact(url)
+
+
+def local_file(text: str) -> Path:
+    if is_url(text):
+        raise InputError("This command writes a local file. Name one, not a URL.")
+    return Path(text)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -2,7 +2,8 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,7 +21,10 @@ from .options import (
     value_of,
     with_request,
 )
-from .output import table
+from .output import is_url, send, table
+
+if TYPE_CHECKING:
+    from ..tasks.copying import Copies
 
 HEADLINES = {"mrr": "MRR", "hits_at_10": "Hits@10", "ndcg_at_10": "NDCG@10"}
 
@@ -128,7 +132,9 @@ def schedule(
 def report(
     request: Request,
     run: Annotated[str | None, typer.Argument(help="An MLflow run id.  [default: the last run]")] = None,
-    output: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the pages.")] = None,
+    output: Annotated[
+        str | None, typer.Option(metavar="DIR", help="A folder or a URL for the pages.")
+    ] = None,
 ) -> None:
     """Rebuild the reports from a run's MLflow artifacts alone."""
     from ..storage.releases import require_release
@@ -141,8 +147,13 @@ def report(
         run = (release.last_run or release.latest).run_id
     if not run.isalnum():
         raise InputError(f"{run!r} is not a run id. `tidegraph sql 'FROM runs'` lists them.")
-    folder = output or (workspace.reports / run if workspace.exists() else Path(f"report-{run}"))
-    pages = [str(page.absolute()) for page in render_reports(connect(workspace), run, folder)]
+    if output and is_url(output):
+        with TemporaryDirectory(prefix="tidegraph-") as scratch:
+            made = render_reports(connect(workspace), run, Path(scratch))
+            pages = [send(page, f"{output.rstrip('/')}/{page.name}") for page in made]
+    else:
+        folder = Path(output or (workspace.reports / run if workspace.exists() else f"report-{run}"))
+        pages = [str(page.absolute()) for page in render_reports(connect(workspace), run, folder)]
     if not pages:
         raise InputError(
             f"The run {run} has no report: it did not finish one, or its artifacts have been deleted."
@@ -167,6 +178,7 @@ def promote(
         entry.model_dump(mode="json", include={"champion", "weights_of", "pinned", "model", "run_id"}),
         entry.reason + fresh * (entry.champion != version),
     )
+    _updated_copies(request).require()
 
 
 @with_request(DEVICE_FLAGS, RAY_FLAGS)
@@ -184,6 +196,7 @@ def forget(
     from ..tasks import erasure
 
     result = erasure.forget(request.workspace, node, side, delete_versions, request.machine, unseen)
+    copies = _updated_copies(request)
     lines = [
         f"Erased the {result.side} {node!r}: {result.events:,} events and {result.rejected:,} rejected rows."
     ]
@@ -197,7 +210,15 @@ def forget(
             if delete_versions
             else f"These older versions still hold it: {older}. Repeat with --delete-versions to delete them."
         )
-    request.show(asdict(result), "\n".join(lines))
+    if copies.current:
+        lines.append(f"So are the copies in {', '.join(copies.current)}." if result.champion else "")
+    if copies.abandoned:
+        lines.append(
+            f"These earlier copies are no longer in publish_to, and may hold it: {', '.join(copies.abandoned)}."
+        )
+    places = {"copies": copies.current, "abandoned_copies": copies.abandoned}
+    request.show(asdict(result) | places, "\n".join(filter(None, lines)))
+    copies.require()
     if result.undeleted:
         causes = " ".join(f"Version {number}: {cause}" for number, cause in result.undeleted.items())
         raise OperationError(f"Some versions still hold the id. {causes}")
@@ -210,3 +231,12 @@ def repair(request: Request) -> None:
 
     done = repair(request.workspace, request.machine)
     request.show({"repairs": done}, "\n".join(done) or "Nothing is damaged.")
+    _updated_copies(request).require()
+
+
+def _updated_copies(request: Request) -> "Copies":
+    from ..tasks.copying import update_copies
+    from ..tasks.destinations import listed
+
+    with request.workspace.writing():
+        return update_copies(request.workspace, listed(request.settings.get("publish_to")))

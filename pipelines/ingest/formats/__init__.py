@@ -11,6 +11,7 @@ from typing import IO
 import pyarrow as pa
 
 from ...errors import InputError
+from ..feeds.feed import Feed
 from ..names import find
 from ..settings import LogSettings
 from ..sources import File, Source, readable
@@ -19,7 +20,7 @@ from .batch import Batch, Pending
 from .delimited import read_delimited
 from .records import read_json_document, read_json_lines
 from .sheets import read_workbook
-from .tables import read_parquet, read_query, read_table
+from .tables import read_batches, read_parquet, read_query, read_table
 
 __all__ = ["Batch", "Pending", "is_database", "read_source"]
 
@@ -37,6 +38,8 @@ def read_source(source: Source, settings: LogSettings, narrowest: int = 3) -> It
         if isinstance(source, File):
             for pending in _read_file(source, settings, narrowest):
                 yield partial(_with_partitions, pending, source)
+        elif isinstance(source, Feed):
+            yield from read_batches(source.batches(settings), source.name, settings)
         elif isinstance(source.content, str):
             yield from read_query(source.content, source.name, settings)
         else:
@@ -44,7 +47,10 @@ def read_source(source: Source, settings: LogSettings, narrowest: int = 3) -> It
 
 
 def _read_file(file: File, settings: LogSettings, narrowest: int) -> Iterator[Pending]:
-    if is_database(file):
+    if is_database(file) or file.suffixes[-1:] in ([".sqlite"], [".sqlite3"]):
+        with file.open() as (stream, _):
+            if stream.read(6) == b"SQLite":
+                raise InputError(f"{file.name} is an SQLite database. Name it as sqlite:///{file.path}")
         yield from read_query(settings.query, file.name, settings, database=file.path)
         return
     with file.open() as (stream, stored):

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from ...errors import InputError
 from ..cells import COMMA_DECIMAL, EITHER_WAY, Mark

@@ -9,11 +9,12 @@ from typing import IO, Any
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ...duck import connect, literal
 from ...errors import InputError, SettingsError
-from ..cells import python_values
+from ..cells import one_array, python_values
 from ..credentials import redact
 from ..limits import check_columns, check_expansion
 from ..names import distinct, numbered
@@ -125,4 +126,6 @@ def _plain(column: pa.ChunkedArray) -> Any:
     """Lists as Python's, and without the views that polars uses, from which Arrow cannot take rows."""
     if pa.types.is_nested(column.type):
         return python_values(column)
+    if getattr(column.type, "type_name", None) == "numeric":  # PostgreSQL's, as text padded to its scale
+        return pc.replace_substring_regex(one_array(column).storage, r"(\.\d*[1-9])0+$|\.0+$|^nan$", r"\1")
     return column.cast(_VIEWS[column.type]) if column.type in _VIEWS else column

@@ -1,15 +1,17 @@
-import socket
 import threading
+import time
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import pytest
-from moto.server import ThreadedMotoServer
 
 from tests.logs import rows
-from tidegraph.pipelines.errors import InputError
+from tests.services import free_port
+from tidegraph.pipelines.errors import InputError, UnreachableError
 from tidegraph.pipelines.ingest import LogSettings, read_events, redact
+from tidegraph.pipelines.ingest.feeds import network
 from tidegraph.storage.events import EventStore
 
 
@@ -60,20 +62,6 @@ def test_credentials_in_a_url_are_neither_stored_nor_shown(tmp_path):
     assert not any(b"hunter2" in path.read_bytes() for path in store.folder.iterdir())
 
 
-@pytest.fixture
-def s3(monkeypatch):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
-    server.start()
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    options = {"key": "dummy", "secret": "dummy", "endpoint_url": f"http://127.0.0.1:{port}"}
-    monkeypatch.setitem(fsspec.config.conf, "s3", options)
-    yield fsspec.filesystem("s3", skip_instance_cache=True)
-    server.stop()
-
-
 def test_a_bucket_is_read_anew_each_time(s3, tmp_path):
     store = EventStore(tmp_path)
     s3.mkdir("logs")
@@ -84,3 +72,70 @@ def test_a_bucket_is_read_anew_each_time(s3, tmp_path):
     assert (result.added, result.duplicates, store.history()[-1]["files"]) == (1, 1, 1)
     with pytest.raises(InputError, match="s3://logs/nights"):
         store.ingest("s3://logs/nights", LogSettings())
+
+
+@contextmanager
+def serving(answer):
+    """A server whose GET requests go to `answer`, with their number."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        requests = 0
+
+        def do_GET(self):
+            Handler.requests += 1
+            answer(self, Handler.requests)
+
+        def log_message(self, *_):
+            pass
+
+        def do_HEAD(self):
+            self.send_error(405)
+
+        def send_log(self, missing=0, pause=0):
+            self.send_response(200)
+            self.send_header("Content-Length", len(day(1)) + missing)
+            self.end_headers()
+            time.sleep(pause)
+            self.wfile.write(day(1).encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/log.csv?token=hunter2"
+        server.shutdown()
+
+
+@pytest.mark.parametrize(("status", "code"), [(503, 1), (429, 1), (404, 2), (403, 2)])
+def test_a_status_is_named_and_only_the_servers_fault_is_exit_1(cli, no_waiting, status, code):
+    with serving(lambda handler, _: handler.send_error(status)) as url:
+        said = cli("ingest", url, code=code)
+    assert f"answered {status}" in said and "hunter2" not in said
+    assert said.count("Trying again") == (2 if code == 1 else 0)
+
+
+def test_a_failure_that_passes_is_outlasted(no_waiting):
+    with serving(
+        lambda handler, number: handler.send_error(502) if number < 3 else handler.send_log()
+    ) as url:
+        assert len(read_events(url)) == 1
+
+
+def test_a_download_that_breaks_off_or_falls_silent_is_the_networks_fault(no_waiting, monkeypatch):
+    monkeypatch.setattr(network, "SILENCE_SECONDS", 0.1)
+    for fault in ({"missing": 9}, {"pause": 0.3}):
+        with (
+            serving(lambda handler, _, fault=fault: handler.send_log(**fault)) as url,
+            pytest.raises(UnreachableError),
+        ):
+            read_events(url)
+    assert network.file_system(url)[0].client_kwargs["timeout"].total is None
+
+
+def test_a_server_that_is_down_is_no_missing_log(no_waiting, monkeypatch):
+    endpoint = f"http://127.0.0.1:{free_port()}"
+    options = {"anon": True, "endpoint_url": endpoint, "config_kwargs": {"retries": {"max_attempts": 0}}}
+    monkeypatch.setitem(fsspec.config.conf, "s3", options)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
+    for url in (f"{endpoint}/log.csv", "s3://logs/days"):
+        with pytest.raises(UnreachableError, match="Cannot reach"):
+            read_events(url)

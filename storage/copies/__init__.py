@@ -1,0 +1,1 @@
+"""Copies of the published tables outside the workspace, in folders and databases."""
