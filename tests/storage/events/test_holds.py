@@ -104,4 +104,4 @@ def test_a_store_of_format_1_is_accepted_and_keeps_its_fingerprint(released, tmp
     assert (released.has_unchecked(), released.fingerprint()) == (False, "d1d4857284688688")
     released.ingest(tmp_path / "log.csv", LogSettings())
     assert (released.has_unchecked(), released.fingerprint()) == (False, "d1d4857284688688")
-    assert '"format":2' in (released.folder / "manifest.json").read_text()
+    assert '"format":3' in (released.folder / "manifest.json").read_text()
