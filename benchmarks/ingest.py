@@ -3,8 +3,6 @@
 import os
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +12,7 @@ from tidegraph.pipelines.ingest import LogSettings
 from tidegraph.storage.events import EventStore
 
 from .logs import LOGS
-from .measure import print_table, timed
+from .measure import in_new_process, print_table, timed
 
 ROWS = 20_000_000
 REPEATS = 3
@@ -29,6 +27,9 @@ COUNTS = {
     "movielens": (100_836, 610 + 9_724),
     "movietweetings": (100_000, 16_554 + 10_506),
     "online-retail": (406_829, 4_372 + 3_684),
+    "amazon-beauty": (198_502, 22_363 + 12_101),
+    "tafeng": (571_933, 13_858 + 11_997),
+    "yoochoose": (83_846, 21_210 + 2_933),
     "github": (20_726, 282),
     "school": (188_508, 327),
     "patent": (41_916, 12_214),
@@ -54,7 +55,6 @@ INGEST = (
     "import sys; from tidegraph.pipelines.ingest import LogSettings; from tidegraph.storage.events import EventStore;"
     f"assert EventStore(sys.argv[2]).ingest(sys.argv[1], LogSettings()).added == {ROWS}"
 )
-PEAK = "; print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
 
 
 def run(data: Path) -> None:
@@ -103,15 +103,15 @@ def large_files(scratch: Path) -> Iterator[list[str]]:
             price = "(hash(range, 2) % 10000 / 100)::DECIMAL(6, 2) AS price"
             connection.execute(f"COPY (SELECT {columns}, {price} FROM range({ROWS})) TO {literal(log)}")
         os.sync()
-        runs = [(_in_new_process(COPY, log), _in_new_process(INGEST, log)) for _ in range(REPEATS)]
+        runs = []
+        for _ in range(REPEATS):
+            with tempfile.TemporaryDirectory() as output:
+                runs.append(
+                    (
+                        in_new_process(COPY, log, f"{output}/copy"),
+                        in_new_process(INGEST, log, f"{output}/store"),
+                    )
+                )
         copy, ingest = (statistics.median(run[which][0] for run in runs) for which in (0, 1))
         peak = max(run[1][1] for run in runs)
         yield [label, f"{copy:.1f} s", f"{ingest:.1f} s", f"{ingest / copy:.2f}", f"{peak:.2f} GB"]
-
-
-def _in_new_process(code: str, log: Path) -> tuple[float, float]:
-    """Seconds, imports included, and peak gigabytes."""
-    with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-c", code + PEAK, str(log), f"{scratch}/output"]
-        output, seconds = timed(subprocess.check_output, command, text=True)
-    return seconds, int(output.split()[-1]) * 1024 / 1e9

@@ -1,5 +1,7 @@
 """Timing in a fresh process, and printing tables."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
@@ -23,6 +25,15 @@ def _with_peak_memory(job: Callable[..., Any], *arguments: Any) -> tuple[Any, fl
     # getrusage would report the parent's peak if that was higher.
     result, status = job(*arguments), Path("/proc/self/status").read_text()
     return result, int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def in_new_process(code: str, *arguments: object) -> tuple[float, float]:
+    """Seconds, imports included, and peak gigabytes."""
+    peak = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    output, seconds = timed(
+        subprocess.check_output, [sys.executable, "-c", code + peak, *map(str, arguments)], text=True
+    )
+    return seconds, int(output.split()[-1]) * 1024 / 1e9
 
 
 def print_table(header: list[str], rows: Iterable[Iterable[Any]]) -> None:

@@ -22,7 +22,7 @@ def storable(destination: str) -> str:
         return destination
     if driver_of(destination):
         return without_password(destination)
-    return re.sub(r"(?<=://)[^/:@]*:.*@|\?.*=.*", "", destination)
+    return re.sub(r"(?<=://)[^/:@]*:.*@|(?:(?<=http://)|(?<=https://))[^/]*@|\?.*=.*", "", destination)
 
 
 def _without_schedules_name(entry: Any) -> Any:

@@ -1,5 +1,6 @@
 """Columns of any type as text, and text as numbers."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -75,9 +76,9 @@ def raw_bytes(texts: pa.Array) -> np.ndarray:
     return np.frombuffer(data, np.uint8)[start:end]
 
 
-def may_hold(texts: pa.Array, characters: str) -> bool:
+def may_hold(texts: pa.Array, pieces: Iterable[str]) -> bool:
     content = raw_bytes(texts).tobytes()
-    return any(character.encode() in content for character in characters)
+    return any(piece.encode() in content for piece in pieces)
 
 
 def all_digits(texts: pa.Array) -> bool:

@@ -46,12 +46,11 @@ def convert(batch: Batch, mapping: Mapping, given: LogSettings) -> Converted:
     timed = ticks != UNREADABLE
     # A line of totals says nothing about ids, but a time in an unsettled unit does.
     telling = timed if timed.all() else matches(as_text(times), r"\d")
-    ids = {}
+    ids = dict(texts)
     for role in ID_ROLES:
-        survey_ids(texts[role], batch.mark, role, telling, evidence)
-        ids[role] = clean_ids(
-            texts[role], mapping.whole_ids.get(role, False), batch.mark, settings.anonymous or ()
-        )
+        if survey_ids(texts[role], batch.mark, role, telling, evidence) or settings.anonymous:
+            is_whole = mapping.whole_ids.get(role, False)
+            ids[role] = clean_ids(texts[role], is_whole, batch.mark, settings.anonymous or ())
     events = pa.table(ids | {"time": ticks, "line": batch.lines} | _own_columns(batch, roles, mapping))
 
     faults = {}  # a row is rejected for the first that it has
@@ -79,6 +78,8 @@ def _one_id_a_row(
     for role in ID_ROLES:
         if kind := id_type(_cells(batch, roles[role])):
             evidence.examples[f"{role} type"] = kind
+        if not may_hold(texts[role], "[{;,|" + (mapping.settings.split or "")):
+            continue
         ids, rows = split_ids(texts[role], mapping.settings.split)
         if rows is not None:
             batch = replace(batch, table=batch.table.take(rows), lines=batch.lines[rows])

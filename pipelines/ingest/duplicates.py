@@ -18,6 +18,7 @@ from .settings import option
 
 _MOST_LOST = 0.05
 Key = Callable[[Part], str]  # SQL for what, beside source, target and time, makes rows equal
+KeyFor = Callable[[list[Part]], Key]
 
 # Rows of one time are told apart by a 64-bit hash, so that the windows sort numbers and not text.
 _BY_CONTENT = """
@@ -84,8 +85,7 @@ def _refuse_possible_parts(parts: Sequence[Part], kept: list[Part], part_store: 
 
 
 def new_rejects(parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore) -> list[Part]:
-    found = repeats(parts, stored, part_store, lambda _: lambda _: 'reason || chr(31) || "row"')
-    return _without(found, parts, part_store)
+    return _without(repeats(parts, stored, part_store, reject_key), parts, part_store)
 
 
 def not_superseded(
@@ -112,7 +112,7 @@ def not_superseded(
 
 
 def repeats(
-    parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore, key_for: Callable[[list[Part]], Key]
+    parts: Sequence[Part], stored: Sequence[Part], part_store: PartStore, key_for: KeyFor
 ) -> dict[int, np.ndarray]:
     """The repeated rows of each of `parts`.
 
@@ -173,6 +173,10 @@ def _without(rows: dict[int, np.ndarray], parts: Sequence[Part], part_store: Par
         stays[rows.get(number, [])] = False
         kept += part_store.keeping(part, stays)
     return kept
+
+
+def reject_key(parts: list[Part]) -> Key:
+    return lambda part: 'reason || chr(31) || "row"'
 
 
 def content_key(parts: list[Part]) -> Key:

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from .cells import among, as_text
+from .cells import NULLS, among
 from .columns import filled_columns, named_as_remembered
 from .formats import Batch
+from .ids import tidy_ids
 from .mapping import Mapping
 from .settings import LogSettings
 
@@ -22,10 +23,10 @@ def filled_down(
         if len(batch.lines):
             batch = named_as_remembered(batch, mapping)
             table, (marks, filled) = batch.table, filled_columns(batch, mapping, given)
-            goes_on = np.all([among(as_text(table[name]), [""]) for name in marks], axis=0)
+            goes_on = np.all([_is_empty(table[name]) for name in marks], axis=0)
             rows = np.arange(1, len(table) + 1)
             for name in filled:
-                empty = goes_on & among(as_text(table[name]), [""])
+                empty = goes_on & _is_empty(table[name])
                 first = above.get((batch.file, name), pa.nulls(1, table[name].type))
                 cells = pa.chunked_array([first, *table[name].chunks]).take(
                     np.maximum.accumulate(rows * ~empty)
@@ -34,3 +35,7 @@ def filled_down(
                 table = table.set_column(table.column_names.index(name), name, cells)
             batch = replace(batch, table=table)
         yield position, batch
+
+
+def _is_empty(cells: pa.ChunkedArray) -> np.ndarray:
+    return among(tidy_ids(cells), ["", *NULLS])

@@ -24,7 +24,7 @@ from .cells import (
 from .evidence import Evidence
 
 _OTHER_IDS_TOLERATED = 0.01
-_IN_NUMBER_FORMATS = "., \u00a0\u202fE"
+_IN_NUMBER_FORMATS = (*"., \u00a0\u202f", "0E-")
 
 
 def tidy_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -63,16 +63,18 @@ def decimal_text(text: str) -> str:
     return plain.rstrip("0").rstrip(".") if "." in plain else plain
 
 
-def survey_ids(texts: pa.Array, mark: Mark, role: str, rows: np.ndarray, evidence: Evidence) -> None:
+def survey_ids(texts: pa.Array, mark: Mark, role: str, rows: np.ndarray, evidence: Evidence) -> bool:
+    """Whether `clean_ids` may have anything to do."""
     if all_digits(texts):
         evidence.note(f"{role} whole", rows)
-        return
+        return False
     whole, blank, formatted = flags(pc.ascii_is_decimal(texts)), among(texts, BLANKS), _formatted(texts, mark)
     evidence.note(f"{role} whole", (whole | formatted) & rows)
     evidence.note(f"{role} other", ~(whole | formatted | blank) & rows)
-    if blank.any() or formatted.any():
+    if is_untidy := bool(blank.any() or formatted.any()):
         evidence.note(f"{role} blank word", blank & ~among(texts, ["", *NULLS]), texts)
         evidence.note(f"{role} depends", formatted | (blank & flags(pc.not_equal(texts, ""))))
+    return is_untidy
 
 
 def _formatted(texts: pa.Array, mark: Mark) -> np.ndarray:

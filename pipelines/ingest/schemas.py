@@ -16,7 +16,7 @@ from pandera.pyarrow import Check, Column, DataFrameSchema
 from ..clock import DAY
 from ..errors import InputError, SettingsError
 from . import rejects
-from .cells import NULLS, Mark, all_finite, among, as_text, numbers
+from .cells import NULLS, Mark, all_finite, among, numbers
 from .ids import lost_digits, tidy_ids
 from .mapping import Mapping
 from .names import find
@@ -25,10 +25,12 @@ EVENT_ID = "event id"
 
 
 def _check(reason: str, holds: Callable[[Any], np.ndarray]) -> Check:
-    return Check(lambda data: pa.chunked_array([holds(data.table[data.key])]), error=reason)
+    return Check(
+        lambda data: pa.chunked_array(list(map(holds, data.table[data.key].chunks)), pa.bool_()), error=reason
+    )
 
 
-_ID = Column(pa.string(), _check(rejects.LOST_DIGITS, lambda ids: ~lost_digits(as_text(ids))))
+_ID = Column(pa.string(), _check(rejects.LOST_DIGITS, lambda ids: ~lost_digits(ids)))
 _FEATURES = Column(checks=_check(rejects.BAD_FEATURE, all_finite), required=False)
 NODES = DataFrameSchema(
     {

@@ -202,17 +202,12 @@ def _matches(filesystem: Any, path: str, kinds: dict[str, str | None]) -> dict[s
         }
     if found[path]["type"] == "directory":
         found = filesystem.find(path, detail=True)
-    ours = [name.removesuffix("workspace.json") for name in found if name.endswith("/workspace.json")]
-    found = {
-        name: found[name]
-        for name in found
-        if _is_log(name.removeprefix(path)) and not name.startswith(tuple(ours))
-    }
     tables = delta_tables(filesystem, path, found, kinds)
-    files = {
-        name: found[name] for name in found if not name.startswith(tuple(f"{table}/" for table in tables))
-    }
-    return files | {table: {"is Delta": True} for table in tables}
+    tables = [table for table in tables if _is_log(table.removeprefix(path))]
+    ours = [name.removesuffix("/workspace.json") for name in found if name.endswith("/workspace.json")]
+    others = tuple(f"{folder}/" for folder in ours + tables)
+    logs = (name for name in found if _is_log(name.removeprefix(path)) and not name.startswith(others))
+    return {name: found[name] for name in logs} | {table: {"is Delta": True} for table in tables}
 
 
 def _is_log(relative_path: str) -> bool:

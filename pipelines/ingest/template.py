@@ -47,6 +47,7 @@ def config_text(logs: Any, settings: LogSettings) -> str:
     listed = list(logs) if isinstance(logs, list | tuple) else [logs]
     with checked(listed, settings, Stored(None, (), ())) as (staged, _):
         chosen = dict(staged.mapping.settings) | {"nodes": settings.nodes and redact(settings.nodes)}
+    chosen["node_checks"] = settings.node_checks
     names = [os.fspath(log) for log in listed]
     lines = [f"# The log's columns: {_toml(staged.mapping.columns[:40])}", ""]
     lines += ["# Files, folders, globs or URLs."]

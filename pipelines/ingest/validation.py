@@ -75,7 +75,13 @@ def _usual_times(
         return -_LIMIT, _LIMIT
     step = max(1, count_rows(parts) // _SAMPLE)
     sample = np.sort(
-        np.concatenate([np.asarray(part_store.read(part, ["time"])["time"])[::step].copy() for part in parts])
+        np.concatenate(
+            list(
+                in_threads(
+                    lambda part: np.array(part_store.read(part, ["time"])["time"])[::step].copy(), zip(parts)
+                )
+            )
+        )
     )
     tail = max(len(sample) // 20, len(sample) >= 20)
     middle = int(sample[tail]), int(sample[-1 - tail])

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ...pipelines.errors import InputError, SettingsError
 from ...pipelines.ingest.cells import all_finite
-from ...pipelines.ingest.duplicates import new_events, new_rejects, not_superseded
+from ...pipelines.ingest.duplicates import content_key, new_events, new_rejects, not_superseded, reject_key
 from ...pipelines.ingest.feeds.feed import Cursor
 from ...pipelines.ingest.feeds.following import in_step
 from ...pipelines.ingest.mapping import Mapping
@@ -54,18 +54,20 @@ def merge(manifest: Manifest, plan: PendingIngest, part_store: PartStore) -> tup
         stored = Speller(part_store).state(before.model_copy(update={"mapping": mapping}), manifest.forgotten)
     kept = [whole for part in stored.parts for whole in _without_half_row(part, staged, part_store)]
     kept = not_superseded(kept, offered, part_store, event_id) if plan.replace else kept
-    kept = in_step(kept, offered, staged, part_store)
+    kept = in_step(kept, offered, staged, part_store, content_key)
     others = kept if event_id else _without_siblings(kept, staged, eraser)
     added = new_events(offered, others, part_store, event_id, ask=mapping.settings.one_export is None)
     added = [part.numbered(number) for part in eraser.origins(added)]
-    rejects = new_rejects(eraser.rows(staged.rejects), before.rejects, part_store)
+    offered_rejects = eraser.rows(staged.rejects)
+    kept_rejects = in_step(stored.rejects, offered_rejects, staged, part_store, reject_key)
+    rejects = new_rejects(offered_rejects, kept_rejects, part_store)
     state = before.model_copy(
         update={
             "mapping": mapping,
             "cursors": before.cursors | staged.cursors,
             "spelling": SPELLING,
             "parts": kept,
-            "rejects": stored.rejects + [part.numbered(number) for part in eraser.origins(rejects)],
+            "rejects": kept_rejects + [part.numbered(number) for part in eraser.origins(rejects)],
             "node_table": eraser.nodes(staged.nodes) or before.node_table,
             "files": before.files | eraser.records(_file_records(staged)),
         }

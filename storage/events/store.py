@@ -14,7 +14,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from ...pipelines.clock import Clock
-from ...pipelines.errors import InputError
+from ...pipelines.errors import InputError, SettingsError
 from ...pipelines.events import Events
 from ...pipelines.ingest.assembly import assemble, assemble_in_pieces
 from ...pipelines.ingest.conditions import select
@@ -62,6 +62,10 @@ class EventStore:
 
     def stage(self, logs: Any, settings: LogSettings, scratch: Path, replace: bool = False) -> Path:
         """Read the logs into Parquet files in `scratch`, and return the path that the next steps take."""
+        if not isinstance(settings.checks, str | None):
+            raise SettingsError(
+                "A workspace's steps pass files to each other, so name the checks as FILE.py:NAME."
+            )
         manifest = load(self.folder)
         state = manifest.current
         stored = Stored(

@@ -1,7 +1,8 @@
 """Lake tables keep superseded files, so only their own log says which count."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -15,22 +16,31 @@ from ..credentials import redact
 from ..settings import LogSettings
 from .feed import Cursor, Feed, gathered
 
-_DATA = (".parquet", ".orc", ".avro", ".metadata.json")
+_DATA = (".parquet", ".orc", ".avro")
+_MARKS = {
+    "Delta": re.compile(r"(.*)/_delta_log/"),
+    "Apache Hudi": re.compile(r"(.*?)/\.hoodie/"),
+    "Iceberg": re.compile(r"(.*)/metadata/[^/]*\.metadata\.json"),
+}
 
 
-def delta_tables(filesystem: Any, path: str, files: Iterable[str], kinds: dict[str, str | None]) -> list[str]:
+def delta_tables(
+    filesystem: Any, path: str, files: Collection[str], kinds: dict[str, str | None]
+) -> list[str]:
     """The Delta tables among the files at `path`. Refuses a piece of one, and the other kinds of lake table.
 
-    `kinds` keeps what is known of each folder, for the other matches of a glob.
+    `kinds` keeps what is known of the folders above, for the other matches of a glob.
     """
-    folders = set()
-    for file in (file for file in files if file.endswith(_DATA)):
-        while (file := posixpath.dirname(file)).strip("/") and file not in folders:
-            folders.add(file)
+    marks: dict[str, str | None] = {
+        found[1]: kind for file in files for kind, mark in _MARKS.items() if (found := mark.match(file))
+    }
+    folder = path
+    while any(file.endswith(_DATA) for file in files) and (folder := posixpath.dirname(folder)).strip("/"):
+        if folder not in kinds:
+            kinds[folder] = None if "=" in posixpath.basename(folder) else _kind(filesystem, folder)
+        marks[folder] = kinds[folder]
     tables = []
-    # Asking about every partition would be slow in a bucket.
-    for folder in sorted(each for each in folders if "=" not in posixpath.basename(each) or each == path):
-        kind = kinds[folder] = kinds[folder] if folder in kinds else _kind(filesystem, folder)
+    for folder, kind in sorted(marks.items()):
         if kind == "Delta" and f"{folder}/".startswith(f"{path.rstrip('/')}/"):
             tables.append(folder)
         elif kind == "Delta":
@@ -46,10 +56,9 @@ def delta_tables(filesystem: Any, path: str, files: Iterable[str], kinds: dict[s
 
 
 def _kind(filesystem: Any, folder: str) -> str | None:
-    for kind, mark in {"Delta": "_delta_log", "Apache Hudi": ".hoodie", "Iceberg": "metadata"}.items():
+    for inner, (kind, mark) in zip(("_delta_log", ".hoodie", "metadata"), _MARKS.items(), strict=True):
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            names = filesystem.ls(f"{folder}/{mark}", detail=False)
-            if any(kind != "Iceberg" or ".metadata.json" in name for name in names):
+            if any(map(mark.match, filesystem.ls(f"{folder}/{inner}", detail=False))):
                 return kind
     return None
 

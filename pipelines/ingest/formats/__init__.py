@@ -81,7 +81,7 @@ def _read_text(
     text = chain([first], text)
     content = _FIRST_CONTENT.search(first[1])
     opening = content[1] + content[2] if content else ""
-    if opening in ("[{", "[]") or _INDENTED_OBJECT.match(first[1]):
+    if opening in ("[{", "[]") or (content and _INDENTED_OBJECT.match(first[1], content.start())):
         return read_json_document(text, file.name, settings)
     if opening in ('{"', "{}") or {".jsonl", ".ndjson"} & set(file.suffixes):
         return read_json_lines(text, file.name, settings)

@@ -69,7 +69,7 @@ def _is_row(line: str, delimiter: str) -> bool:
 
 
 def _quickly(text: str, layout: Layout) -> Parsed | None:
-    """None unless each line is one row, which also rules out a quote that swallowed its neighbours."""
+    """None where Arrow's leniency may have let a stray quote swallow rows."""
     dialect, names = layout.dialect, [str(position) for position in range(layout.width)]
     has_quotes = any(sign and sign in text for sign in (dialect.quote, dialect.escape))
     if not text or (has_quotes and _needs_care(text, layout)):
@@ -88,19 +88,27 @@ def _quickly(text: str, layout: Layout) -> Parsed | None:
             delimiter=dialect.delimiter,
             quote_char=dialect.quote or False,
             escape_char=dialect.escape or False,
+            newlines_in_values=has_quotes,
             ignore_empty_lines=False,
             invalid_row_handler=skip,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
     count, named = table.num_rows + len(invalid), len(layout.heading.names)
-    if (
-        (has_quotes and count != count_line_ends(text) + (not text.endswith("\n")))
-        or any(_fit(dialect.split(row.text), layout) for row in invalid)
-        or any(pc.max(pc.binary_length(cells)).as_py() for cells in table.columns[named:])
+    if any(_fit(dialect.split(row.text), layout) for row in invalid) or any(
+        pc.max(pc.binary_length(cells)).as_py() for cells in table.columns[named:]
     ):
         return None
     offsets = np.delete(np.arange(count), [row.number - 1 for row in invalid])
+    if has_quotes and count != count_line_ends(text) + (not text.endswith("\n")):
+        breaks = np.sum([pc.count_substring(cells, "\n") for cells in table.columns], axis=0)
+        offsets, lines = offsets + np.cumsum(breaks) - breaks, text.split("\n")
+        spans = (lines[offsets[row] : offsets[row] + breaks[row] + 1] for row in np.flatnonzero(breaks))
+        pattern = dialect.record_pattern(dialect.delimiter)
+        if invalid or any(
+            not pattern.fullmatch("\n".join(span)) or _look_like_rows(span, layout) for span in spans
+        ):
+            return None
     return table.select(range(named)), offsets, [Broken(row.number - 1, RAGGED, row.text) for row in invalid]
 
 

@@ -17,7 +17,7 @@ from .nested import columns_of, text_of, unnested
 
 INVALID = "not a JSON object"
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
-_VALUE = re.compile(r"[^\s,]")
+_VALUE = re.compile(r"(?:[\s,]|(?://|#|```).*)*+(?=.)")  # up to the next one
 
 
 def read_json_lines(blocks: Iterator[tuple[int, str]], file: str, settings: LogSettings) -> Iterator[Pending]:
@@ -33,8 +33,8 @@ def read_json_document(
     for _, block in blocks:
         if len(text := text + block) > MAX_JSON_DOCUMENT:
             raise InputError(f"{file} is JSON of over {MAX_JSON_DOCUMENT:,} characters. Export JSON lines.")
-    while start := _VALUE.search(text, end):
-        value, end = _DECODER.raw_decode(text, start.start())
+    while start := _VALUE.match(text, end):
+        value, end = _DECODER.raw_decode(text, start.end())
         values += value if isinstance(value, list) else [value]
     yield partial(_batch, list(enumerate(values, 1)), file, settings)
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.logs import rows
-from tests.storage.events.logs import account
+from tests.storage.events.logs import account, sql
 from tidegraph.pipelines.errors import InputError
 from tidegraph.pipelines.ingest import LogSettings, read_events
 from tidegraph.storage.events import EventStore
@@ -42,6 +42,9 @@ def test_nights_follow_the_tables_version(store, tmp_path):
     assert (night().replaced, users(store), store.totals().nodes) == (1, ["ann@shop"] * 2, 2)
     store.undo()
     assert "bob" in users(store) and night().replaced == 1
+    assert len(sql(store, "FROM rejected")) == 1
+    DeltaTable(path).delete("user IS NULL")
+    assert (night().events, sql(store, "FROM rejected")) == (2, [])
 
 
 def test_only_the_tables_own_rows_leave(store, ingest, tmp_path):
