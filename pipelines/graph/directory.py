@@ -31,7 +31,8 @@ class Directory:
         is_source = pc.equal(given["side"], "source")
         for number, field in enumerate(given.schema):
             if field.name.startswith(OWN):
-                given = given.set_column(number, field, pc.if_else(is_source, None, given[number]))
+                blanked = pc.if_else(is_source, None, given[number])
+                given = given.set_column(number, field.with_nullable(True), blanked)
         kept = self.table.filter(pc.invert(pc.is_in(_keys(self.table), _keys(given))))
         return Directory(pa.concat_tables([given, kept], promote_options="default") if len(kept) else given)
 
