@@ -1,6 +1,7 @@
 """The files of one MLflow run, wherever the experiment stores them."""
 
 import shutil
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -58,6 +59,14 @@ class RunArtifacts:
             self._repository.log_artifacts(str(path), path.name)
         else:
             self._repository.log_artifact(str(path))
+
+    def upload_page(self, page: Path) -> None:
+        """On the same disk it takes no more room. That is safe for pages, which are replaced but never edited."""
+        if isinstance(self._repository, LocalArtifactRepository):
+            (twin := Path(self._repository.artifact_dir, page.name)).unlink(missing_ok=True)
+            with suppress(OSError):
+                return twin.hardlink_to(page)
+        return self.upload(page)
 
     def delete(self, name: str) -> None:
         if not isinstance(self._repository, LocalArtifactRepository):

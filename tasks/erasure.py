@@ -9,14 +9,14 @@ from tempfile import TemporaryDirectory
 from ..pipelines.artifacts import read_artifact, require_artifact, write_artifacts
 from ..pipelines.clustering import Clustering
 from ..pipelines.errors import InputError
-from ..pipelines.reports import write_report
+from ..pipelines.reports import PAGES, write_report
 from ..storage.artifacts import RunArtifacts
 from ..storage.attempts import last_attempt, save_attempt
 from ..storage.events import EventStore
 from ..storage.pyfunc import Package
 from ..storage.registry import Registry
 from ..storage.releases import Release, current_release, drop_old_releases
-from ..storage.reports import CLUSTER_ARTIFACTS, PAGES, REPORT_ARTIFACTS, write_cluster_report
+from ..storage.reports import CLUSTER_ARTIFACTS, REPORT_ARTIFACTS, write_cluster_report
 from ..storage.retention import discard_versions, prune
 from ..storage.tracking import Tracker, tracking_place
 from ..storage.workspace import Workspace
@@ -135,12 +135,12 @@ def _clean_reports(workspace: Workspace, tracker: Tracker, node: str, side: str)
             if (folder := artifacts.download(CLUSTER_ARTIFACTS, Path(scratch))) and _cleaned_clusters(
                 folder, node, side
             ):
-                artifacts.upload(write_cluster_report(folder, pages))
+                artifacts.upload_page(write_cluster_report(folder, pages))
                 artifacts.upload(folder)
             if (folder := artifacts.download(REPORT_ARTIFACTS, Path(scratch))) and _cleaned_texts(
                 folder, workspace.store
             ):
-                artifacts.upload(write_report(folder, pages / PAGES["links"]))
+                artifacts.upload_page(write_report(folder, pages / PAGES["links"]))
                 artifacts.upload(folder)
 
 

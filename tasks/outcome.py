@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ..pipelines.reports import PAGES
 from ..storage.events import IngestResult
 from ..storage.releases import require_release
-from ..storage.reports import PAGES
 from ..storage.workspace import Workspace
 
 

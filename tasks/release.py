@@ -16,7 +16,7 @@ from ..storage.entries import Entry, MetricsByScorer, now
 from ..storage.events import IngestResult
 from ..storage.registry import Registry
 from ..storage.releases import Release
-from ..storage.reports import REPORT_ARTIFACTS, render_reports
+from ..storage.reports import REPORT_ARTIFACTS, store_reports
 from ..storage.tracking import tracking_place
 from .night import Night, log_scores
 from .planning import trial_key
@@ -115,6 +115,7 @@ def report(night: Night, choice: Choice, served: Path, entry: Entry) -> None:
         "version": entry.version,
         "created": now().isoformat(timespec="seconds"),
         "fingerprint": store.fingerprint(),
+        "added": entry.added,
         "logs": list(store.without_forgotten(map(redact, night.setup.logs)).values()),
     }
     write_artifacts(
@@ -126,8 +127,7 @@ def report(night: Night, choice: Choice, served: Path, entry: Entry) -> None:
         ingests=store.history(),
     )
     tracker.client.log_artifacts(entry.run_id, str(night.artifacts), REPORT_ARTIFACTS)
-    for page in render_reports(tracker.client, entry.run_id, night.workspace.reports / entry.run_id):
-        tracker.client.log_artifact(entry.run_id, str(page))
+    store_reports(tracker.client, entry.run_id, night.workspace.reports / entry.run_id)
 
 
 @step

@@ -21,7 +21,7 @@ from ..pipelines.training.settings import FILTERS, RULES
 from ..storage.registry import WINNER, Registry
 from ..storage.releases import current_release
 from ..storage.remembered import recall
-from ..storage.reports import LEADERBOARD_ARTIFACTS, render_reports
+from ..storage.reports import LEADERBOARD_ARTIFACTS, store_reports
 from ..storage.tracking import Tracker
 from ..storage.workspace import Workspace
 from . import trial_process
@@ -154,8 +154,7 @@ def register_best(
     folder = workspace.scratch / LEADERBOARD_ARTIFACTS
     write_artifact(folder, "leaderboard", {"entries": entries, "winner": trial.label})
     tracker.client.log_artifacts(run_id, str(folder), LEADERBOARD_ARTIFACTS)
-    [page] = render_reports(tracker.client, run_id, workspace.reports / run_id)
-    tracker.client.log_artifact(run_id, str(page))
+    [page] = store_reports(tracker.client, run_id, workspace.reports / run_id)
     return {
         "run_id": run_id,
         "winner": trial.label,

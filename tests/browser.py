@@ -1,12 +1,19 @@
 """Headless Chromium for any test of a page, through the fixture `visit`."""
 
 import shutil
+import time
+import unicodedata
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
+from scipy import ndimage
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+DESKTOP = {"viewport": {"width": 1280, "height": 900}}
+PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+MARK_COLOUR = (255, 0, 255)  # of nothing else on a page
 AWKWARD_IDS = (
     "<script>alert(1)</script>",
     '"><img src=x onerror=alert(2)>',
@@ -32,11 +39,10 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a file or URL and waits for its plots. A script error, a dialog or an outside request fails the test."""
-    context = browser.new_context(viewport={"width": 1280, "height": 900})
-    context.set_default_timeout(120_000)  # a busy machine takes long over a page of plots
+    contexts = {False: browser.new_context(**DESKTOP), True: browser.new_context(**PHONE)}
     problems = []
 
-    def open_page(address):
+    def open_page(address, phone=False):
         url = address.resolve().as_uri() if isinstance(address, Path) else address
 
         def keep_inside(route):
@@ -46,7 +52,8 @@ def visit(browser):
             problems.append(f"request to {asked}")
             return route.abort()
 
-        page = context.new_page()
+        page = contexts[phone].new_page()
+        page.set_default_timeout(120_000)  # a busy machine takes long over a page of plots
         page.route("**/*", keep_inside)
         page.on("pageerror", lambda error: problems.append(f"script error: {error}"))
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
@@ -56,10 +63,55 @@ def visit(browser):
         return page
 
     yield open_page
-    context.close()
+    for context in contexts.values():
+        context.close()
     assert not problems
 
 
 def wait_for_plots(page):
     page.wait_for_load_state()
     page.locator(".plot:not([data-drawn])").first.wait_for(state="detached")
+
+
+def check_on_a_phone(page):
+    """The page is no wider than the screen, and a swipe that starts on a plot scrolls it."""
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
+    plot, touches = page.locator(".plot").first, page.context.new_cdp_session(page)
+    plot.evaluate("plot => plot.scrollIntoView({block: 'center'})")
+    box, before = plot.bounding_box(), page.evaluate("scrollY")
+    x, y = box["x"] + 0.7 * box["width"], box["y"] + 0.5 * box["height"]
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 6]):
+        touches.send(
+            "Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y + 20 * step}]}
+        )
+    touches.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    deadline = time.monotonic() + 20
+    while page.evaluate("scrollY") == before:
+        assert time.monotonic() < deadline
+
+
+def check_on_paper(page):
+    """Printed on A4, each table's headings and last column are there, and each plot's far corners."""
+    pdfium = pytest.importorskip("pypdfium2")
+    cells = page.locator("th, td:last-child").all_inner_texts()
+    corners = page.evaluate(MARK_CORNERS, MARK_COLOUR)
+    sheets = pdfium.PdfDocument(page.pdf(format="A4", margin=dict.fromkeys(("left", "right"), "15mm")))
+    printed = "".join("".join(sheet.get_textpage().get_text_bounded() for sheet in sheets).split())
+    printed = unicodedata.normalize("NFKC", printed).replace("\x02", "-")  # a hyphen that ends a line
+    assert [
+        cell for cell in cells if unicodedata.normalize("NFKC", "".join(cell.split())) not in printed
+    ] == []
+    pictures = (sheet.render(rev_byteorder=True).to_numpy()[..., :3] for sheet in sheets)
+    assert sum(ndimage.label(np.all(picture == MARK_COLOUR, -1))[1] for picture in pictures) == corners
+
+
+MARK_CORNERS = """colour => {
+  const layers = [...document.querySelectorAll(".plot")].map((plot) => plot.querySelector(".main-svg"));
+  for (const layer of layers) {
+    const [x, y] = ["width", "height"].map((name) => layer.getAttribute(name) - 14);
+    for (const top of [2, y]) {
+      layer.insertAdjacentHTML("beforeend", `<rect x="${x}" y="${top}" width="12" height="12" fill="rgb(${colour})"/>`);
+    }
+  }
+  return 2 * layers.length;
+}"""

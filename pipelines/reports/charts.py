@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+from ..shortening import shortened
+
 Figure = dict[str, Any]
 Series = Mapping[str, tuple[Sequence[Any], Sequence[Any]]]  # by name: the x and the y values
 
@@ -18,12 +20,16 @@ _AXIS = {
     "linecolor": RULE,
     "zerolinecolor": "#c5ccd4",
     "automargin": True,
+    "fixedrange": True,
+    "exponentformat": "none",
+    "separatethousands": True,
     "title": {"standoff": 8, "font": {"size": 12, "color": MUTED}},
 }
 THEME = {
     "layout": {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "colorway": PALETTE,
+        "dragmode": False,  # or else a swipe that starts on a plot would zoom it, and not scroll the page
         "margin": {"l": 8, "r": 16, "t": 12, "b": 8},
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
         "hoverlabel": {"namelength": -1},
@@ -38,7 +44,7 @@ def plain(text: object) -> str:
     return escape(str(text), quote=False)
 
 
-def lines(series: Series, y_title: str = "", x_title: str = "", y_format: str = ".3~f") -> Figure:
+def lines(series: Series, y_title: str = "", x_title: str = "", y_format: str = ",.3~f") -> Figure:
     """The first series is the main one, and is drawn boldest."""
     traces = [
         {
@@ -139,15 +145,14 @@ def _over_x(traces: list[dict[str, Any]], y_title: str, x_title: str, y_format: 
 
 
 def _by_label(trace: dict[str, Any], labels: list[str], x_title: str, row_height: int = 30) -> Figure:
-    """Rows are numbered, so that labels which look like numbers or dates, or are cut alike, stay apart."""
+    """Rows are numbered, so that labels which look like numbers or dates stay as they are."""
     rows = list(range(len(labels)))
-    short = [text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…" for text in labels]
     layout = {
         "height": 70 + row_height * len(labels),
         "xaxis": {"title": {"text": plain(x_title)}, "rangemode": "tozero"},
         "yaxis": {
             "tickvals": rows,
-            "ticktext": [plain(text) for text in short],
+            "ticktext": [plain(shortened(text, LONGEST_LABEL)) for text in labels],
             "ticklabelstandoff": 8,
             "range": [len(labels) - 0.5, -0.7],
             "zeroline": False,

@@ -66,9 +66,8 @@ def ingest_volume(ingests: Ingests) -> Figure:
     return figure
 
 
-def ingest_shares(ingests: Ingests) -> Figure:
-    fields = {"Repeated pairs": "repeated_pair_share", "New nodes": "new_node_share"}
-    return _shares(_by_ingest(ingests, fields), "Ingest")
+def ingest_newcomers(ingests: Ingests) -> Figure:
+    return _shares(_by_ingest(ingests, {"New nodes": "new_node_share"}), "Ingest")
 
 
 def rejects(ingests: Ingests) -> list[tuple[str, int, int]]:

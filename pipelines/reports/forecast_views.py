@@ -6,11 +6,10 @@ from typing import Any
 from . import charts
 from .charts import Figure
 from .score_views import Judged, Table
-from .verdict import MODEL
-from .wording import label, percent
+from .verdict import MODEL, verdict
+from .wording import label, percent, signed
 
-AMOUNTS = {"active": "Sources that act", "events": "Events", "value": "Value"}
-GROUPS = {"all": "All", "recent": "Active in the last horizon", "lapsing": "Lapsing", "dormant": "Dormant"}
+AMOUNTS = {"active": "Active sources", "events": "Events", "value": "Value"}
 
 
 def calibration(bins: Sequence[Mapping[str, float]]) -> Figure:
@@ -31,21 +30,25 @@ def lift(judged: Judged) -> Table:
 
 
 def totals(judged: Judged) -> Table:
+    """For each amount, a stressed row for all sources, and then a row for each group of them."""
     rows = [
         [
-            GROUPS[group],
+            title if group == "all" else label(group),
             own["sources"],
-            title,
             *(round(sums[name]) for name in ("actual", "predicted")),
             _error(sums["predicted"], sums["actual"]),
-            _error(sums["before"], sums["actual"]),
+            _error(sums["before"], sums["actual"]) if sums["before"] else None,
         ]
         for amount, title in AMOUNTS.items()
         for group, own in judged["totals"].items()
         if (sums := own["amounts"].get(amount))
     ]
-    header = ["Sources", "Judged", "Total of", "Actual", "Predicted", "Error", "Error of “as last period”"]
-    return {"header": header, "rows": rows, "right": [5, 6]}
+    return {
+        "header": ["", "Forecasts", "Actual", "Predicted", "Error", "Error of “as last period”"],
+        "rows": rows,
+        "right": [4, 5],
+        "stressed": range(0, len(rows), len(judged["totals"])),
+    }
 
 
 def value_errors(judged: Judged) -> Table:
@@ -57,15 +60,13 @@ def named_lists(lists: Mapping[str, Judged | None]) -> Table:
     rows: list[list[Any]] = []
     for name, judged in lists.items():
         if judged is None:
-            rows.append([name, 0, None, None, None])
+            rows.append([name, "Not judged: no event passed its filter", 0, None, None, None, None])
             continue
-        scores = {scorer: own[judged["headline"]] for scorer, own in judged["metrics"].items()}
-        best = max(sorted(scores.keys() - {MODEL}), key=scores.__getitem__)
-        rows.append([name, judged["rows"], scores[MODEL], scores[best], label(best)])
-    return {
-        "header": ["List", "Lists judged", "Model's NDCG@10", "Best baseline's", "That baseline"],
-        "rows": rows,
-    }
+        rule, interval = judged["lead"]["over"], " to ".join(map(signed, judged["lead"]["interval"]))
+        scores = (judged["metrics"][scorer][judged["headline"]] for scorer in (MODEL, rule))
+        rows.append([name, verdict(judged, "list").heading, judged["rows"], *scores, label(rule), interval])
+    header = ["List", "Verdict", "Lists judged", "Model", "Best baseline", "That baseline"]
+    return {"header": [*header, "95% interval of the difference"], "rows": rows, "right": [6]}
 
 
 def _error(guess: float, actual: float) -> str | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from . import charts
-from .page import write_page
+from .page import render_page, write_page
 from .score_views import Table, estimates_of, ranked
 from .verdict import MODEL, verdict
 from .wording import duration, label, number
@@ -14,14 +14,14 @@ Trials = Sequence[Mapping[str, Any]]
 PROTOCOLS = ("next_event", "horizon")
 
 
-def write_leaderboard(trials: Trials, path: Path, winner: str) -> Path:
+def write_leaderboard(trials: Trials, path: Path, winner: str, flow_run_id: str | None = None) -> Path:
     """One HTML file. `winner` is the label of the trial that did best on validation."""
     finished = [trial for trial in trials if not trial["error"]]
     finished.sort(key=lambda trial: (trial["label"] != winner, -trial["validation"]))
     protocols = [name for name in PROTOCOLS if finished[0]["evaluation"][name]]
-    return write_page(
-        path,
+    page = render_page(
         "leaderboard.html",
+        flow_run_id=flow_run_id,
         finished=finished,
         failed=[trial for trial in trials if trial["error"]],
         winner=finished[0],
@@ -31,6 +31,7 @@ def write_leaderboard(trials: Trials, path: Path, winner: str) -> Path:
         seconds=_cost(finished, "seconds", "Seconds", ",.1f"),
         memory=_cost(finished, "peak_mb", "MB", ",.0f"),
     )
+    return write_page(path, page)
 
 
 def _baselines(trials: Trials, protocol: str) -> dict[str, tuple[float, float, float]]:

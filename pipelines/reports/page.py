@@ -1,5 +1,6 @@
 """The frame of every page: escaped templates, one stylesheet, and scripts that load nothing from outside."""
 
+import gzip
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -11,12 +12,25 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.io.json import to_json_plotly
 
+from ..shortening import shortened
 from . import wording
 from .charts import THEME
 
 TEMPLATES = Path(__file__).with_name("templates")
+PAGES = {"links": "report.html", "clusters": "clusters.html", "leaderboard": "leaderboard.html"}
 PLOT_HEIGHT = 300
-FILTERS = ("number", "signed", "percent", "measured", "counted", "duration", "moment", "words", "label")
+FILTERS = (
+    "number",
+    "amount",
+    "signed",
+    "percent",
+    "measured",
+    "counted",
+    "duration",
+    "moment",
+    "words",
+    "label",
+)
 
 
 def render_page(
@@ -29,11 +43,12 @@ def render_page(
     return _environment(templates).get_template(template).render(script_url=script_url, **context)
 
 
-def write_page(path: Path, template: str, **context: Any) -> Path:
-    page = render_page(template, **context)
+def write_page(path: Path, page: str) -> Path:
+    """As a new file: a reader never sees half of it, and a hard link to the old one keeps its content."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(page.encode())
-    return path
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_bytes(page.encode())
+    return draft.replace(path)
 
 
 @cache
@@ -43,14 +58,21 @@ def script() -> str:
     return f"{plotly.read_text('utf-8')}\n{(TEMPLATES / 'draw.js').read_text('utf-8')}"
 
 
-def _script_hash() -> str:
-    return b64encode(sha256(script().encode()).digest()).decode()
+@cache
+def _packed_script() -> dict[str, Markup]:
+    """The script at two fifths of its size, what unpacks it, and the hashes that let those two run."""
+    unpack = (TEMPLATES / "unpack.js").read_text("utf-8")
+    hashes = (b64encode(sha256(code.encode()).digest()).decode() for code in (unpack, script()))
+    return {
+        "gzip": Markup(b64encode(gzip.compress(script().encode(), 6, mtime=0)).decode()),
+        "unpack": Markup(unpack),
+        "hashes": Markup(" ".join(f"'sha256-{each}'" for each in hashes)),
+    }
 
 
 def _figure_json(figure: Any) -> str:
-    parts = figure if isinstance(figure, dict) else figure.to_plotly_json()
-    layout = {"height": PLOT_HEIGHT, **parts.get("layout", {}), "template": THEME}
-    return to_json_plotly({"data": parts["data"], "layout": layout})
+    layout = {"height": PLOT_HEIGHT, **figure.get("layout", {}), "template": THEME}
+    return to_json_plotly({"data": figure["data"], "layout": layout})
 
 
 @cache
@@ -62,9 +84,8 @@ def _environment(templates: Path) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in FILTERS:
-        environment.filters[name] = getattr(wording, name)
-    environment.filters["figure_json"] = _figure_json
+    environment.filters |= {name: getattr(wording, name) for name in FILTERS}
+    environment.filters |= {"figure_json": _figure_json, "shortened": shortened}
     environment.tests["numeric"] = wording.is_number
-    environment.globals |= {"script": lambda: Markup(script()), "script_hash": _script_hash}
+    environment.globals["packed_script"] = _packed_script
     return environment

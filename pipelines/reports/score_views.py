@@ -88,7 +88,7 @@ def signals(shares: Sequence[Mapping[str, Any]]) -> Figure:
 def curve(training: Mapping[str, Any], field: str, title: str) -> Figure:
     epochs = training["epochs"]
     points = [epoch["epoch"] for epoch in epochs], [epoch[field] for epoch in epochs]
-    return charts.mark(charts.lines({title: points}, title, "Epoch", ".4~f"), training["best_epoch"], "kept")
+    return charts.mark(charts.lines({title: points}, title, "Epoch", ",.4~f"), training["best_epoch"], "kept")
 
 
 def _comparison(columns: list[str], by_scorer: Mapping[str, list[float | None]]) -> Table:

@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import datetime
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
@@ -33,8 +34,20 @@ def number(value: Any) -> str:
     if isinstance(value, Integral) or abs(value) >= 1000:
         return f"{value:,.0f}"
     if 0 < abs(value) < 0.001:
-        return f"{value:.1g}"
-    return f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
+        return written_out(float(f"{value:.1g}")) if abs(value) >= 1e-6 else "0.000"
+    return f"{value:.3f}" if abs(value) < 10 else f"{value:,.1f}"
+
+
+def amount(value: float | None) -> str:
+    """Money or an average count, to about three digits: 2.55, 35.3 and 35,300."""
+    if value is None or not math.isfinite(value) or 0 < abs(value) < 0.1:
+        return number(value)
+    return f"{value:,.{0 if abs(value) >= 100 or not value else 1 if abs(value) >= 10 else 2}f}"
+
+
+def written_out(value: float) -> str:
+    """Up to twelve digits, and never an exponent."""
+    return f"{Decimal(f'{value:.12g}'):f}"
 
 
 def signed(value: float) -> str:
@@ -77,7 +90,7 @@ def moment(time: datetime | str | float | None) -> str:
         return MISSING
     if isinstance(time, datetime | str):
         return str(time)[:16].replace("T", " ")
-    return f"{time:.12g}"
+    return written_out(time)
 
 
 def words(name: str) -> str:

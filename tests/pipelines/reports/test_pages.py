@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.browser import AWKWARD_IDS
+from tests.browser import AWKWARD_IDS, check_on_a_phone, check_on_paper
 from tests.support import STEPS, example_events
 from tidegraph.pipelines.artifacts import read_artifact
 from tidegraph.pipelines.errors import InputError
@@ -50,6 +50,8 @@ def test_stored_artifacts_give_a_whole_report_offline(visit, stored):
     assert "in hours" in page.inner_text("#own-measures")
     assert "99.2%" in page.inner_text("#retrieval")
     assert ["Cluster churn", "4.0%"] in [row[:2] for row in cells(page, "#monitoring")]
+    assert (stored / "report.html").stat().st_size < 2.5e6
+    check_on_paper(page)
 
 
 def test_a_fresh_run_without_calendar_or_horizon_has_a_report(visit, tmp_path):
@@ -70,6 +72,26 @@ def test_a_fresh_run_without_calendar_or_horizon_has_a_report(visit, tmp_path):
     assert summary["next_event"]["ineligible"] > 0
     assert f"not eligible\n{summary['next_event']['ineligible']} (" in page.inner_text("#eligibility")
     assert "block\n2 ids" in page.inner_text("#run")
+
+
+def test_a_report_on_a_phone_does_not_contradict_itself(visit, stored):
+    run, evaluation, profile = (read_artifact(stored, name) for name in ("run", "evaluation", "profile"))
+    points = len(evaluation["horizon"]["over_time"])
+    evaluation["horizon"]["cut_offs"] = points + 1
+    evaluation["embeddings"] = {"mrr": {"with": 0.31, "without": 0.3, "interval": [-0.01, 0.03]}}
+    run |= {"added": 0, "settings": {"horizon": None, "learning_rate": 1e-5}}
+    write_artifacts(stored, run=run, evaluation=evaluation)
+
+    page = visit(write_report(stored, stored / "report.html"), phone=True)
+    check_on_a_phone(page)
+    assert "add nothing clear" in page.inner_text("#embeddings")
+    assert f"{points + 1} cut-offs make {points} points" in page.inner_text("#scores")
+    assert f"horizon\n{evaluation['horizon']['length']}, inferred" in page.inner_text("#run")
+    assert "learning_rate\n0.00001" in page.inner_text("#run")
+    assert "This run added no events" in page.inner_text("#ingests")
+    assert page.locator("#ingests .tiles").count() == 0
+    repeats = page.locator(".tiles div", has_text="repeat").all_inner_texts()
+    assert repeats == [f"Repeat a pair\n{profile['repeats'] / profile['events']:.0%}"]
 
 
 def test_users_text_stays_text_in_tables_labels_and_hovers(visit, stored):
@@ -100,6 +122,7 @@ def test_the_leaderboard_ranks_by_validation_and_keeps_failures(visit, stored):
     assert [row[0].endswith("(baseline)") for row in table[2:]] == [True] * 4
     assert "Training diverged" in page.inner_text("#failed")
     assert page.locator(".plot[data-drawn]").count() == 4
+    check_on_paper(page)
 
 
 def test_artifacts_are_plain_json(tmp_path):

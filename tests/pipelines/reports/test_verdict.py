@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from tidegraph.pipelines.reports import wording
 from tidegraph.pipelines.reports.verdict import verdict
@@ -48,3 +50,13 @@ def test_rounding_never_hides_that_something_is_there():
     ]
     assert wording.signed(0.0004) == "+0.0004"
     assert wording.moment(1700000000.5) == "1700000000.5"
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+@example(35_300.0)
+@example(3.53e-5)
+@example(1.7e15)
+def test_no_figure_has_an_exponent(value):
+    for written in (wording.number, wording.amount, wording.moment, wording.signed):
+        assert "e" not in written(value)
+    assert wording.number(35_300.0) == wording.amount(35_300.0) == "35,300"
