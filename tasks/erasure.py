@@ -147,7 +147,7 @@ def _clean_reports(workspace: Workspace, tracker: Tracker, node: str, side: str)
 def _cleaned_clusters(folder: Path, node: str, side: str) -> bool:
     clustering = Clustering.load(folder)
     cleaned = clustering.without(node, side)
-    if is_changed := len(cleaned.partners) < len(clustering.partners):
+    if is_changed := len(cleaned.partners) < len(clustering.partners) or cleaned.report != clustering.report:
         cleaned.save(folder)
     return is_changed
 

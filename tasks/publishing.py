@@ -76,9 +76,8 @@ def publish_release(workspace: Workspace, release: Release, package: Path, machi
         "nodes": all_nodes(recommender),
     }
     if served.clustering:
-        answers["clusters"] = iter(
-            [with_names_by_id(served.clustering.assignments, recommender.model.history)]
-        )
+        history = recommender.model.history
+        answers["clusters"] = iter([with_names_by_id(served.clustering.members(history), history)])
     write_tables(folder, answers, release.entries, recommender.model.schema.clock)
     switch_to(workspace, release, folder)
 

@@ -21,7 +21,12 @@ UNLABELLED = -1
 
 
 def read_labels(path: Path, nodes: pa.Table) -> np.ndarray:
-    """A class number for each row of `nodes` (node, side), or UNLABELLED. The file may list other nodes too."""
+    """A class number for each row of `nodes` (node, side), or UNLABELLED."""
+    return pd.factorize(read_label_names(path, nodes))[0]
+
+
+def read_label_names(path: Path, nodes: pa.Table) -> np.ndarray:
+    """The label of each row of `nodes`, or None. The file may list other nodes too."""
     listed, known = _listed(path), nodes.select(["node", "side"]).to_pandas().reset_index(names="row")
     sided = "side" in listed and not known["side"].eq("node").any()
     by_side = [
@@ -45,8 +50,8 @@ def read_labels(path: Path, nodes: pa.Table) -> np.ndarray:
             f"The id {node!r} in the label file {path} is both a source and a target. Give the file the "
             "columns node, label and side, with source or target as the side, or set cluster_side."
         )
-    labels = np.full(len(known), UNLABELLED)
-    labels[matched["row"]] = pd.factorize(matched["label"])[0]
+    labels = np.full(len(known), None)
+    labels[matched["row"]] = matched["label"]
     return labels
 
 

@@ -1,9 +1,13 @@
 """How good a clustering is: on the graph, and against true classes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+
+from .traffic import by_actor
 
 
 def counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -27,12 +31,12 @@ def row_maxima(votes: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     return np.where(most > 0, columns, 0), most
 
 
-def graph_measures(traffic: np.ndarray) -> dict[str, float]:
-    """From the events between clusters [k, k], without their direction. Conductance is the mean over clusters."""
-    shares = (traffic + traffic.T) / (2 * traffic.sum())
-    volume, inside = shares.sum(1), shares.diagonal()
-    conductance = (volume - inside) / np.maximum(np.minimum(volume, 1 - volume), 1e-12)
-    return {"modularity": float((inside - volume**2).sum()), "conductance": float(conductance.mean())}
+def graph_measures(traffic: np.ndarray, roles: Sequence[int] = (0, 1)) -> dict[str, float]:
+    """From the events between clusters [k, k]. Conductance is the mean share of a cluster's events that leave it."""
+    shares, own = (traffic + traffic.T) / (2 * traffic.sum()), by_actor(traffic, roles)
+    modularity, events = (shares.diagonal() - shares.sum(1) ** 2).sum(), own.sum(1)
+    inside = own.diagonal()[events > 0] / events[events > 0]
+    return {"modularity": float(modularity), "conductance": float(1 - inside.mean())}
 
 
 def label_measures(truth: np.ndarray, found: np.ndarray) -> dict[str, float]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from ..artifacts import require_artifact, write_artifact
+from ..artifacts import write_artifact
 from ..errors import InputError, TidegraphError
 from ..events import Events
 from ..graph import History
@@ -21,9 +21,12 @@ from ..ids import StoredIds, as_ids
 from ..settings import refuse_unknown
 from .input import named, row_numbers, whole_dataset
 from .measures import row_maxima
+from .names import segment_names
+from .stored_report import REPORT, read_report, without_node
+from .totals import node_totals
 
 FORMAT = 1
-MANIFEST, REPORT = "clustering.json", "report"
+MANIFEST = "clustering.json"
 TABLES = ("assignments", "embeddings", "memberships", "partners")
 ROWS_PER_GROUP = 65_536
 HOPS = 3  # how far from the nodes of the clustering a newcomer may be
@@ -42,7 +45,7 @@ class Clustering:
 
     def save(self, folder: str | PathLike[str]) -> None:
         folder = Path(folder)
-        write_artifact(folder, REPORT, self.report | {"metrics": self.metrics})
+        write_artifact(folder, REPORT, {"metrics": self.metrics} | self.report)
         for name in TABLES:
             # A dictionary would only slow the writing of ids and of measured numbers.
             table = getattr(self, name)
@@ -61,13 +64,26 @@ class Clustering:
             if manifest.pop("format") > FORMAT:
                 raise InputError(f"The clusters in {folder} are from a later release. Upgrade tidegraph.")
             tables = {name: _read(folder / f"{name}.parquet") for name in TABLES}
-            return cls(**tables, **manifest, report=require_artifact(folder, REPORT))
+            return cls(**tables, **manifest, report=read_report(folder))
         except TidegraphError:
             raise
         except (OSError, ValueError, KeyError) as error:
             raise InputError(
                 f"{folder} is not a whole saved clustering ({error}). Give a folder written by save."
             ) from error
+
+    def members(self, history: History) -> pa.Table:
+        """The assignments, with the name of each node's cluster and the node's events and value in `history`."""
+        names = segment_names(self.report)
+        places = pc.index_in(self.assignments["cluster"], pa.array(list(names), pa.int32()))
+        table = self.assignments.append_column(
+            "cluster_name", pa.array(names.values(), pa.string()).take(places)
+        )
+        nodes = row_numbers(table, named(history, np.arange(len(history.nodes))))
+        for name, values in node_totals(history, self.report["graph"])._asdict().items():
+            if values is not None:
+                table = table.append_column(name, pa.array(values[nodes], mask=nodes < 0))
+        return table
 
     def lookup(self, ids: Any, side: str | None = None) -> pa.Table:
         """A row for each id, in order. One that is not clustered has no cluster and no confidence."""
@@ -129,7 +145,7 @@ class Clustering:
         else:
             side = None
         tables = {table: getattr(self, table).filter(~is_erased) for table in TABLES}
-        return replace(self, **tables, report=_without(self.report, name, side))
+        return replace(self, **tables, report=without_node(self.report, name, side))
 
 
 def _read(path: Path) -> pa.Table:
@@ -152,14 +168,3 @@ def _voted(
         )
         cluster[nodes], confidence[nodes] = best[nodes], votes[nodes] / np.bincount(nodes)[nodes]
     return cluster, confidence
-
-
-def _without(content: Any, name: str, side: str | None) -> Any:
-    def is_erased(entry: Any) -> bool:
-        return isinstance(entry, dict) and entry.get("node") == name and side in (None, entry["side"])
-
-    if isinstance(content, list):
-        return [_without(entry, name, side) for entry in content if not is_erased(entry)]
-    if isinstance(content, dict):
-        return {key: _without(value, name, side) for key, value in content.items()}
-    return content

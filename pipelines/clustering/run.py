@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from sklearn.metrics import adjusted_rand_score
 
 from ..events import Events
@@ -30,10 +29,11 @@ from .embedding import (
 )
 from .identity import inherited_ids
 from .input import ClusterInput, named, row_numbers, unsplit, whole_dataset
-from .labels import UNLABELLED, read_labels
+from .labels import UNLABELLED, read_label_names, read_labels
 from .measures import counts, graph_measures, label_measures
 from .partition import Partition, choose_k, partition
 from .result import Clustering
+from .segments import Segments
 from .settings import ClusterSettings
 from .summary import Summary
 from .timeline import Timeline, timeline
@@ -120,7 +120,7 @@ def cluster_prepared(
     homes = np.where(cluster_input.is_member, cluster_input.by_node(labels), partner_clusters)
     ids = inherited_ids(labels[shared], before[shared], k, next_id)
     traffic = counts(homes[cluster_input.log.source], homes[cluster_input.log.target], (k, k))
-    metrics = {"clusters": k, **graph_measures(traffic)}
+    metrics = {"clusters": k, **graph_measures(traffic, cluster_input.roles)}
     if shared.any():
         metrics["churn"] = float((ids[labels] != before)[shared].mean())
     retrain = is_made_for_clusters(settings.cluster_model) and len(cluster_input.log) <= MOST_EVENTS_RETRAINED
@@ -135,12 +135,15 @@ def cluster_prepared(
     # Groups that are gone count down from -1, so that they never take the id of a cluster.
     group_ids = np.concatenate([ids, -1 - np.arange(evolution.groups.max() + 1 - k, dtype=np.int32)])
     report = Summary(cluster_input, found.points, found.partition, homes).describe(group_ids, evolution, rng)
+    label_names = read_label_names(settings.labels, nodes) if settings.labels else None
+    report["segments"] = Segments(cluster_input, found.points, found.partition).describe(
+        ids, label_names, rng
+    )
     known = cluster_input.history.known(len(cluster_input.log))
     vectors = pa.FixedSizeListArray.from_arrays(found.embeddings.ravel(), found.embeddings.shape[1])
-    sides = sorted(pc.unique(nodes["side"]).to_pylist())
     about = {
         "model": settings.cluster_model,
-        "sides": sides,
+        "sides": cluster_input.sides,
         "retrained": retrain,
         "silhouettes": found.silhouettes,
     }
@@ -152,7 +155,7 @@ def cluster_prepared(
             named(cluster_input.history, known), ids[partner_clusters[known]], partner_shares[known]
         ),
         metrics=metrics,
-        sides=sides,
+        sides=cluster_input.sides,
         next_id=max(int(ids.max()) + 1, next_id),
         report=report | about,
     )

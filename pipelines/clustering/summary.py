@@ -1,26 +1,22 @@
-"""What the report shows, as plain values whose size does not grow with the log."""
+"""What the report draws, as plain values whose size does not grow with the log."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from ..graph.encoding import feature_matrix
 from ..kmeans import sample_rows
-from .input import ClusterInput, named, row_numbers
+from .input import ClusterInput
 from .layout import flat_map
-from .measures import counts, tally
-from .partition import ROWS_AT_ONCE, Partition, cluster_means
-from .timeline import Timeline
+from .measures import counts
+from .partition import Partition, cluster_means
+from .segments import recent_from
+from .timeline import Timeline, gone_quiet
 
 MOST_SHOWN = 30  # clusters; the smaller ones are summed up as one
 MAP_POINTS, FEWEST_MAP_POINTS = 3000, 20  # in all, and of a cluster
-TYPICAL, FAVOURITES, FEATURES, MOVERS = 5, 5, 5, 12
+MOVERS = 12
 ACTIVITY_BINS = 48
-LONGEST_NAME = 80
 OTHERS, NEWCOMERS = "others", "newcomers"
 
 
@@ -34,14 +30,8 @@ class Summary:
         self.cluster_input, self.points, self.found, self.homes = cluster_input, points, found, homes
         self.k = int(found.labels.max()) + 1
         self.shown = min(self.k, MOST_SHOWN)
-        self.centres = cluster_means(points, found.labels, self.k)
         self.clock = cluster_input.dataset.schema.clock
-        # Who acts in an event, for the profiles: both ends count where they are alike, and else the clustered one.
-        log, schema = cluster_input.log, cluster_input.dataset.schema
-        self.roles = (
-            [0, 1] if schema.undirected else [int(schema.bipartite and cluster_input.side == "target")]
-        )
-        self.actors = homes[log.ends[:, self.roles]]
+        self.actors = homes[cluster_input.log.ends[:, cluster_input.roles]]
 
     def describe(self, ids: np.ndarray, history: Timeline, rng: np.random.Generator) -> dict[str, Any]:
         """`ids` are those of the timeline's groups."""
@@ -60,9 +50,9 @@ class Summary:
             "traffic": counts(rows[:, 0], rows[:, 1], (size, size)).tolist(),
             "activity": {
                 "start": starts,
-                "events": counts(actors, bins.repeat(len(self.roles)), (size, len(starts))).tolist(),
+                "events": counts(actors, bins.repeat(self.actors.shape[1]), (size, len(starts))).tolist(),
             },
-            "profiles": self._profiles(),
+            "active_since": self.clock.written(recent_from(self.cluster_input)),
             "map": self._map(rng),
             "timeline": self._timeline(ids, history),
         }
@@ -75,68 +65,6 @@ class Summary:
             self.clock.written(time[0] + width * step) for step in range(count)
         ]
 
-    def _profiles(self) -> list[dict[str, Any]]:
-        labels, members = self.found.labels, self.cluster_input.members
-        favourites, features = self._favourites(), self._features()
-        profiles = []
-        for cluster in range(self.shown):
-            rows = np.flatnonzero(labels == cluster)
-            chunks = np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1)
-            distances = np.concatenate(
-                [np.square(self.points[own] - self.centres[cluster]).sum(1) for own in chunks]
-            )
-            profiles.append(
-                {
-                    "confidence": float(self.found.confidence[rows].mean()),
-                    "typical": self._entries(members[rows[np.argsort(distances, kind="stable")[:TYPICAL]]]),
-                    "favourites": favourites[cluster],
-                    "features": features[cluster],
-                }
-            )
-        return profiles
-
-    def _favourites(self) -> list[list[dict[str, Any]]]:
-        """The partners that a cluster picks both often and more often than others do: by share × ln lift."""
-        partners = self.cluster_input.log.ends[:, [1 - role for role in self.roles]].ravel()
-        picks = tally(self.actors.ravel(), partners, (self.k, len(self.homes)))
-        overall, favourites = np.bincount(partners) / len(partners), []
-        for start, stop in pairwise(picks.indptr[: self.shown + 1]):
-            nodes, share = picks.indices[start:stop], picks.data[start:stop] / picks.data[start:stop].sum()
-            lift = share / overall[nodes]
-            best = np.lexsort([-share, -share * np.log(lift).round(4)])[:FAVOURITES]
-            favourites.append(self._entries(nodes[best], share=share[best], lift=lift[best]))
-        return favourites
-
-    def _features(self) -> list[list[dict[str, Any]]]:
-        """Each cluster's averages that lie the most standard deviations from the average of all."""
-        found: list[list[dict[str, Any]]] = [[] for _ in range(self.shown)]
-        for name, values, clusters in self._feature_columns():
-            if not len(values) or not (deviation := values.std(dtype=np.float64)):
-                continue
-            sizes, overall = np.bincount(clusters.ravel(), minlength=self.k), values.mean(dtype=np.float64)
-            sums = np.bincount(clusters.ravel(), values.repeat(clusters.shape[1]), self.k)
-            for cluster in np.flatnonzero(sizes[: self.shown]):
-                mean = sums[cluster] / sizes[cluster]
-                gap = (mean - overall) / deviation
-                found[cluster].append({"feature": name, "mean": mean, "overall": overall, "gap": gap})
-        return [sorted(own, key=lambda feature: -abs(feature["gap"]))[:FEATURES] for own in found]
-
-    def _feature_columns(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Names, values as the user gave them, and the clusters [values, 1 or 2] that each value counts for."""
-        listed, schema = self.cluster_input.node_table, self.cluster_input.dataset.schema
-        if schema.feature_names:
-            unscaled = feature_matrix(self.cluster_input.read_events().table)
-            for name, values in zip(schema.feature_names, unscaled.T, strict=True):
-                yield name, values, self.actors
-        for code, kind in enumerate(schema.kinds, 1):
-            yield f"share of {kind}", self.cluster_input.log.kind == code, self.actors
-        if listed is not None and "features" in listed.column_names:
-            members = named(self.cluster_input.history, self.cluster_input.members)
-            rows = row_numbers(members, listed)
-            clusters = self.found.labels[rows >= 0, None]
-            for number, values in enumerate(feature_matrix(listed)[rows[rows >= 0]].T, 1):
-                yield f"node feature {number}", values, clusters
-
     def _map(self, rng: np.random.Generator) -> list[list[dict[str, Any]]]:
         labels = np.minimum(self.found.labels, self.shown)
         samples = []
@@ -147,7 +75,7 @@ class Summary:
         rows = np.concatenate(samples)
         centres = cluster_means(self.points, labels, len(samples))
         x, y = flat_map(self.points[rows], labels[rows], centres).round(4).T
-        entries = iter(self._entries(self.cluster_input.members[rows], x=x, y=y))
+        entries = iter(self.cluster_input.entries(self.cluster_input.members[rows], x=x, y=y))
         return [[next(entries) for _ in sample] for sample in samples]
 
     def _timeline(self, ids: np.ndarray, history: Timeline) -> dict[str, Any]:
@@ -161,6 +89,7 @@ class Summary:
         for period, (before, after) in enumerate(pairwise(groups), 1):
             flow = counts(place[before[after >= 0]], place[after[after >= 0]], (len(keys), len(keys)))
             flows += [[period, keys[a], keys[b], int(flow[a, b])] for a, b in np.argwhere(flow)]
+        changes = history.changes + gone_quiet(self.actors, history.stops)
         periods, rows = np.nonzero(moved)
         busy = np.bincount(log.slot_nodes)[members[rows]]
         periods, rows = (values[np.lexsort([-busy, -periods])[:MOVERS]] for values in (periods, rows))
@@ -171,23 +100,12 @@ class Summary:
             "flows": flows,
             "changes": [
                 change | {when: ids[change[when]].tolist() for when in ("before", "after")}
-                for change in history.changes
+                for change in sorted(changes, key=lambda change: change["period"])
             ],
-            "movers": self._entries(
+            "movers": self.cluster_input.entries(
                 members[rows],
                 period=periods,
                 before=ids[groups[periods - 1, rows]],
                 after=ids[groups[periods, rows]],
             ),
         }
-
-    def _entries(self, nodes: np.ndarray, **columns: np.ndarray) -> list[dict[str, Any]]:
-        table, listed = named(self.cluster_input.history, nodes), self.cluster_input.node_table
-        names = table["node"]
-        if listed is not None and "name" in listed.column_names:
-            listed = listed.select(["node", "side", "name"]).filter(pc.is_in(listed["node"], names))
-            rows = row_numbers(table, listed)
-            given = listed["name"].take(pa.array(rows, mask=rows < 0)).cast(pa.string())
-            names = pc.if_else(pc.fill_null(pc.not_equal(given, ""), False), given, names)
-        shown = {"name": pc.utf8_slice_codeunits(names, 0, LONGEST_NAME)}
-        return pa.table({"node": table["node"], "side": table["side"]} | shown | columns).to_pylist()

@@ -18,6 +18,7 @@ SMALLEST_HALF = 0.15
 BISECTION_STEPS = 20
 FEWEST_VOTES = 3  # distinct partners in another group, to have belonged to it
 BIRTH_GROWTH, SMALLEST_BIRTH = 5, 5
+STILL_ACTIVE, QUIET = 0.5, 0.2  # of a group's earlier share of the activity
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class Timeline:
     stops: np.ndarray  # the position at which each period ends
     groups: np.ndarray  # [periods, nodes]; -1 before the period of a node's first event
     moved: np.ndarray  # [periods, nodes]: whether the node came from another group by itself
-    changes: list[dict[str, Any]]  # period, change (birth, merge or split), and the groups before and after
+    changes: list[
+        dict[str, Any]
+    ]  # period, change (birth, merge, split or quiet), and the groups before and after
 
 
 def timeline(log: EventLog, labels: np.ndarray, rng: np.random.Generator) -> Timeline:
@@ -45,6 +48,20 @@ def timeline(log: EventLog, labels: np.ndarray, rng: np.random.Generator) -> Tim
         groups[period, ~arrived] = -1
     changes = walk.changes + _births(groups, walk.changes)
     return Timeline(stops, groups, moved, sorted(changes, key=lambda change: change["period"]))
+
+
+def gone_quiet(actors: np.ndarray, stops: np.ndarray) -> list[dict[str, Any]]:
+    """The clusters whose share of the events fell fivefold for good. `actors` has the clusters of each event."""
+    events = np.array(
+        [np.bincount(own.ravel(), minlength=actors.max() + 1) for own in np.split(actors, stops[:-1])]
+    )
+    totals, changes = events.sum(1), {}
+    for period in reversed(range(1, len(stops))):  # so that a cluster's earliest such period stays
+        before = events[:period].sum(0) / totals[:period].sum()
+        is_quiet = (events[period:] / totals[period:, None] < QUIET * before).all(0)
+        for cluster in np.flatnonzero(is_quiet & (before * totals[period:].sum() >= FEWEST_PAIRS)).tolist():
+            changes[cluster] = _change(period, "quiet", [cluster], [cluster])
+    return list(changes.values())
 
 
 def _period_stops(log: EventLog, nodes: int) -> np.ndarray:
@@ -123,10 +140,12 @@ class _WalkBack:
         return (x > 0) & (degree > 0)
 
     def _undo_splits(self, period: int, later: np.ndarray) -> None:
-        then, since = (
-            mixing(_traffic(self.labels, pairs, self.count)) for pairs in (self.pairs[period], later)
-        )
-        joined = (then > TOGETHER) & (since < np.minimum(then / 2, TOGETHER))
+        """A group that goes quiet or wakes up also mixes differently, so both parts must keep up their activity."""
+        traffic = [_traffic(self.labels, pairs, self.count) for pairs in (self.pairs[period], later)]
+        then, since = map(mixing, traffic)
+        before, after = ((own.sum(0) + own.sum(1)) / max(own.sum(), 1) for own in traffic)
+        active = np.minimum(before, after) >= STILL_ACTIVE * np.maximum(before, after)
+        joined = (then > TOGETHER) & (since < APART) & np.outer(active, active)
         _, families = sparse.csgraph.connected_components(joined, directed=False)
         for family in np.flatnonzero(np.bincount(families) > 1):
             parts = np.flatnonzero(families == family).tolist()

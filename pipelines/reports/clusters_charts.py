@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from plotly.colors import hex_to_rgb
 
+from ..clustering.traffic import acting_roles, by_actor
 from . import charts
 from .charts import BLUE, GREY, MUTED, PALETTE, Figure, plain
 
@@ -41,10 +42,13 @@ LINKS_PER_CLUSTER = 2
 BARE_AXES = {axis: {"visible": False} for axis in ("xaxis", "yaxis")}
 
 
-def title(key: Key) -> str:
+def title(report: dict[str, Any], key: Key) -> str:
+    """It holds users' text, so a figure needs it `plain`."""
     if isinstance(key, str):
-        return "Smaller clusters" if key == "others" else "Newcomers"
-    return f"Cluster {key}" if key >= 0 else f"Former group {-key}"
+        return "Smaller segments" if key == "others" else "Newcomers"
+    if key < 0:
+        return f"Former group {-key}"
+    return f"{key} · {report['names'][key]}" if key in report["names"] else f"Segment {key}"
 
 
 def colours(report: dict[str, Any]) -> dict[Key, str]:
@@ -62,16 +66,21 @@ def height(report: dict[str, Any]) -> int:
 
 def embedding_map(report: dict[str, Any]) -> Figure:
     marker = {"size": 7 if sum(map(len, report["map"])) < 600 else 4.5, "opacity": 0.75}
+    symbols = {"target": "x"} if len(report["sides"]) > 1 else {}
     traces = [
         {
             "type": "scatter",
             "mode": "markers",
-            "name": title(key),
+            "name": plain(title(report, key)),
             "x": [point["x"] for point in points],
             "y": [point["y"] for point in points],
             "text": [plain(point["name"]) for point in points],
             "hoverinfo": "text+name",
-            "marker": marker | {"color": colours(report)[key]},
+            "marker": marker
+            | {
+                "color": colours(report)[key],
+                "symbol": [symbols.get(point["side"], "circle") for point in points],
+            },
         }
         for key, points in zip(report["keys"], report["map"], strict=True)
     ]
@@ -93,17 +102,21 @@ def _middles(report: dict[str, Any]) -> np.ndarray:
     )
 
 
-def activity(starts: list[Any], events: dict[Key, list[int]], colour_of: dict[Key, str]) -> Figure:
-    figure = charts.columns({title(key): (starts, counts) for key, counts in events.items()}, "Events")
-    for trace, key in zip(figure["data"], events, strict=True):
-        trace["marker"] = {"color": colour_of[key]}
-    figure["layout"] |= {"hovermode": "closest", "height": 400}
+def activity(report: dict[str, Any]) -> Figure:
+    """Without a legend, which would crowd out the bars: the page lists the colours under it."""
+    starts, events = (
+        report["activity"]["start"],
+        zip(report["keys"], report["activity"]["events"], strict=True),
+    )
+    figure = charts.columns({title(report, key): (starts, counts) for key, counts in events}, "Events")
+    for trace, key in zip(figure["data"], report["keys"], strict=True):
+        trace |= {"marker": {"color": colours(report)[key]}, "offset": 0}
+    figure["layout"] |= {"hovermode": "closest", "height": 400, "showlegend": False}
     return figure
 
 
-def _traffic(report: dict[str, Any]) -> np.ndarray:
-    events = np.array(report["traffic"])
-    return events + events.T - np.diag(events.diagonal()) if report["graph"] == "undirected" else events
+def traffic_by_actor(report: dict[str, Any]) -> np.ndarray:
+    return by_actor(np.array(report["traffic"]), acting_roles(report["graph"], report["sides"]))
 
 
 def _short(report: dict[str, Any]) -> list[str]:
@@ -111,7 +124,7 @@ def _short(report: dict[str, Any]) -> list[str]:
 
 
 def traffic(report: dict[str, Any]) -> Figure:
-    events, axis = _traffic(report), {"type": "category", "showgrid": False, "dtick": 1}
+    events, axis = traffic_by_actor(report), {"type": "category", "showgrid": False, "dtick": 1}
     trace = {
         "type": "heatmap",
         "x": _short(report),
@@ -125,11 +138,11 @@ def traffic(report: dict[str, Any]) -> Figure:
         "xgap": 1,
         "ygap": 1,
         "texttemplate": "%{z:.0%}" if len(events) <= 12 else "",
-        "hovertemplate": "%{y} to %{x}: %{customdata:,} events, %{z:.1%}<extra></extra>",
+        "hovertemplate": "%{y} with %{x}: %{customdata:,} events, %{z:.1%}<extra></extra>",
     }
     axes = {
-        "xaxis": axis | {"title": {"text": "To cluster"}},
-        "yaxis": axis | {"title": {"text": "From cluster"}, "autorange": "reversed"},
+        "xaxis": axis | {"title": {"text": "Segment of the other end"}},
+        "yaxis": axis | {"title": {"text": "Segment"}, "autorange": "reversed"},
     }
     return {"data": [trace], "layout": axes | {"height": height(report)}}
 
@@ -163,7 +176,7 @@ def network(report: dict[str, Any]) -> Figure:
         "textposition": [f"{'top' if up > 0 else 'bottom'} center" for up in y],
         "cliponaxis": False,
         "customdata": sizes.tolist(),
-        "hovertemplate": "%{customdata:,} members<extra></extra>",
+        "hovertemplate": "%{customdata:,} nodes<extra></extra>",
         "marker": {
             "size": (8 + 28 * np.sqrt(sizes / sizes.max())).tolist(),
             "color": [colours(report)[key] for key in report["keys"]],

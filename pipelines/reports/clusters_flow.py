@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .charts import GREY, Figure
+from .charts import GREY, Figure, plain
 from .clusters_charts import Key, colours, faint, height, title
 from .wording import moment
 
@@ -28,7 +28,7 @@ def member_flow(report: dict[str, Any]) -> Figure:
         flows, key=lambda f: (order[f[0] - 1, f[1]], order[f[0], f[2]])
     ):
         left, right = (period - 1, before), (period, after)
-        text = f"{title(before)} to {title(after)}: {members:,}"
+        text = plain(f"{title(report, before)} to {title(report, after)}: {members:,}")
         traces.append(
             _ribbon(period, leaving[left], arriving[right], members, faint(colour_of.get(before, GREY)), text)
         )
@@ -41,12 +41,12 @@ def member_flow(report: dict[str, Any]) -> Figure:
         "y": [sizes[box] for box in boxes],
         "width": 0.012 * len(starts),
         "marker": {"color": [colour_of.get(key, GREY) for _, key in boxes]},
-        "hovertext": [f"{title(key)}: {sizes[period, key]:,}" for period, key in boxes],
+        "hovertext": [plain(f"{title(report, key)}: {sizes[period, key]:,}") for period, key in boxes],
         "hoverinfo": "text",
     }
     tag = {"showarrow": False, "xanchor": "left", "xshift": 10, "font": {"size": 11}}
     tags = [
-        tag | {"x": period, "y": top + sizes[period, key] / 2, "text": title(key)}
+        tag | {"x": period, "y": top + sizes[period, key] / 2, "text": _tag(key)}
         for (period, key), top in boxes.items()
         if (period + 1, key) not in boxes and sizes[period, key] > 0.015 * sum(report["sizes"])
     ]
@@ -55,11 +55,16 @@ def member_flow(report: dict[str, Any]) -> Figure:
         "xaxis": ticks | {"showgrid": False, "zeroline": False, "title": {"text": "Period starting"}},
         "yaxis": {"visible": False, "autorange": "reversed"},
         "height": height(report) + 120,
-        "margin": {"r": 40},
+        "margin": {"r": 24},
         "showlegend": False,
         "annotations": tags,
     }
     return {"data": [*traces, bars], "layout": layout}
+
+
+def _tag(key: Key) -> str:
+    """There is room for no more than the number."""
+    return str(key) if isinstance(key, str) or key >= 0 else f"former {-key}"
 
 
 def _flow_order(report: dict[str, Any]) -> list[Key]:

@@ -1,5 +1,6 @@
 """Clustering a log from start to finish."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +17,11 @@ from tests.support import events_of, example_events, with_columns
 from tidegraph.pipelines.clock import SECOND, Clock
 from tidegraph.pipelines.clustering import Clustering, ClusterSettings, cluster_events, cluster_prepared
 from tidegraph.pipelines.clustering.partition import choose_k
+from tidegraph.pipelines.clustering.summary import MOST_SHOWN
 from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.reports.clusters import cluster_report
+from tidegraph.pipelines.reports.clusters_charts import traffic
+from tidegraph.pipelines.reports.segment_views import segments_of
 
 COMMUNITIES = np.repeat(np.arange(4), [60, 40, 30, 20])
 EVENTS = planted_log([(COMMUNITIES, 3000)])
@@ -74,6 +78,14 @@ def test_either_side_of_a_bipartite_log_or_both(side, sides):
     assert agreement(table, COMMUNITIES) > 0.9
 
 
+@pytest.mark.parametrize("side", ["source", "target", "both"])
+def test_each_side_of_a_bipartite_log_counts_its_own_events(side, tmp_path):
+    chosen = ClusterSettings(
+        clusters=4, cluster_side=side, cluster_reruns=0, cluster_settings={"dimensions": 8}
+    )
+    check_whole_run(replace(EVENTS, graph="bipartite"), chosen, tmp_path)
+
+
 def test_borderline_nodes_get_less_confidence():
     torn = events_of([("torn", (step % 2) * 60 + step, 3000 + step) for step in range(20)], "undirected")
     table = tidegraph.cluster(replace(EVENTS, table=pa.concat_tables([EVENTS.table, torn.table])), 4)
@@ -104,6 +116,32 @@ def test_bad_settings_are_named(arguments, message):
         tidegraph.cluster(EVENTS, **arguments)
 
 
+def check_counts(events, found):
+    """The table, the cards, the heatmap and conductance, against a count of the events themselves."""
+    counted = Counter()
+    for end in ("source",) if events.graph == "directed" else ("source", "target"):
+        side = end if events.graph == "bipartite" else "node"
+        counted.update((node, side) for node in events.table[end].to_pylist())
+    table = found.members(prepare(events).history).to_pandas()
+    assert list(table["events"]) == [counted[key] for key in zip(table["node"], table["side"], strict=True)]
+
+    segments = segments_of(found.report)
+    cards = {
+        (segment["cluster"], segment["name"], side): [own["members"], own["events"]]
+        for segment in segments
+        for side, own in segment["sides"].items()
+    }
+    grouped = table.groupby(["cluster", "cluster_name", "side"])["events"].agg(["size", "sum"])
+    assert cards == grouped.T.to_dict("list")
+    heatmap = traffic(found.report)["data"][0]
+    for place, segment in enumerate(segments[:MOST_SHOWN]):
+        assert sum(heatmap["customdata"][place]) == segment["sides"].get(found.sides[0], {}).get("events", 0)
+        assert heatmap["z"][place][place] == pytest.approx(segment["inside"] or 0, abs=1e-4)
+    if len(segments) <= MOST_SHOWN:
+        inside = [segment["inside"] for segment in segments if segment["inside"] is not None]
+        assert found.metrics["conductance"] == pytest.approx(1 - np.mean(inside))
+
+
 def check_whole_run(events, chosen, folder):
     found = cluster_events(events, chosen)
     assert len(set(found.assignments["cluster"].to_pylist())) == found.metrics["clusters"]
@@ -112,7 +150,8 @@ def check_whole_run(events, chosen, folder):
     assert all(0 <= confidence <= 1 for confidence in found.assignments["confidence"].to_pylist())
     found.save(folder)
     assert Clustering.load(folder).assignments == found.assignments
-    assert "Each cluster" in cluster_report(folder)
+    assert "Each segment" in cluster_report(folder)
+    check_counts(events, found)
     return found
 
 

@@ -84,7 +84,7 @@ def test_a_new_customer_is_placed_by_what_they_buy():
 
 def test_an_erased_id_is_in_no_file(tmp_path):
     found = clustering("bipartite")
-    name = found.report["profiles"][0]["typical"][0]["node"]
+    name = found.report["segments"][0]["sides"]["source"]["typical"][0]["node"]
     one_side = found.without(name, "source")
     assert (clusters(one_side, name, "source"), clusters(one_side, name, "target")) == ([None], [0])
 

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.planted import ABSENT, planted_log
+from tests.support import events_of
 from tidegraph.pipelines.clustering import ClusterSettings, cluster_events
+from tidegraph.pipelines.clustering.timeline import gone_quiet, timeline
+from tidegraph.pipelines.prepare import prepare
 
 FOUR = np.repeat(np.arange(4), [70, 50, 40, 30])
 THREE = np.where(FOUR == 3, 2, FOUR)
@@ -35,6 +38,24 @@ def test_a_split():
     found = followed(THREE, FOUR)
     assert changes(found) == [(4, "split", [2], [2, 3])]
     assert spells(found, "189") == [(0, 2), (4, 3)] and sum(found.report["timeline"]["moved"]) == 0
+
+
+def test_going_quiet_is_no_split():
+    """The smallest group first buys half from the largest, and then only a few of its own things."""
+    rng, steps = np.random.default_rng(0), np.arange(16_000)
+    shares = np.array([[0.3, 0.2, 0.2, 0.3], [0.4, 0.29, 0.29, 0.02]])
+    own = np.concatenate([rng.choice(4, 8000, p=phase) for phase in shares])
+    is_mixing = (steps < 8000) & np.isin(own, (0, 3)) & (rng.random(len(steps)) < 0.45)
+    sources, targets = (
+        40 * group + rng.integers(40, size=len(steps)) for group in (own, np.where(is_mixing, 3 - own, own))
+    )
+    log = prepare(events_of(list(zip(sources, targets, steps, strict=True)), "bipartite")).history
+    groups = np.array([0, *(int(name) // 40 for name in log.nodes.decode(np.arange(1, 321)).to_pylist())])
+    found = timeline(log.log, groups, rng)
+    assert found.changes == []
+    assert gone_quiet(groups[log.log.source], found.stops) == [
+        {"period": 4, "change": "quiet", "before": [3], "after": [3]}
+    ]
 
 
 def test_a_merge():
