@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from prefect import Flow, get_client
@@ -12,11 +13,13 @@ from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogWorker
+from prefect.runtime import flow_run
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from ..pipelines.ingest import redact
 from ..storage.attempts import recorded_attempt
 from ..storage.errors import OperationError
+from ..storage.run_names import run_name
 from ..storage.servers import PrefectServer
 from ..storage.workspace import DEFAULT_WORKSPACE, Workspace
 from ..tasks.config import read_config
@@ -35,7 +38,7 @@ def working_in(workspace: str | None, config: str | None, is_attempt: bool) -> I
         if not place.exists():
             place.establish()
         if is_attempt:
-            stack.enter_context(recorded_attempt(place))
+            stack.enter_context(recorded_attempt(place, flow_run.id))
         yield place
 
 
@@ -45,7 +48,9 @@ class WorkspaceFlow(Flow[..., dict[str, Any]]):
     def __init__(self, function: FlowFunction, is_attempt: bool) -> None:
         # The steps check the parameters, with messages that name the fix and hold no credentials.
         name = f"tidegraph-{function.__name__}"
-        super().__init__(function, name=name, validate_parameters=False, persist_result=False)
+        super().__init__(
+            function, name=name, flow_run_name=_run_name, validate_parameters=False, persist_result=False
+        )
         self.is_attempt = is_attempt
 
     def __call__(
@@ -71,6 +76,12 @@ class WorkspaceFlow(Flow[..., dict[str, Any]]):
 
 def workspace_flow(is_attempt: bool) -> Callable[[FlowFunction], WorkspaceFlow]:
     return lambda function: WorkspaceFlow(function, is_attempt)
+
+
+def _run_name() -> str:
+    """A workspace that only the config file names goes by that file: reading it here would hide its errors."""
+    given = flow_run.parameters
+    return run_name(Path(given.get("workspace") or given.get("config") or DEFAULT_WORKSPACE))
 
 
 @contextmanager

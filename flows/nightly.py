@@ -40,7 +40,7 @@ def run(
                 feed.accept_events(setup)
                 tracking.open_tracking(setup)
                 if prepared and plan:
-                    with tracking.run(setup, f"{plan.action}-{plan.settings.run.model}") as run_id:
+                    with tracking.run(setup, f"{plan.action} {plan.settings.run.model}") as run_id:
                         _publish(Night(setup, prepared, plan, run_id), stored)
                 else:
                     say("The events and settings are those of the last run, so there is nothing to train.")

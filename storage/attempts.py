@@ -22,12 +22,13 @@ class Attempt(BaseModel):
     finished_at: datetime | None = None
     outcome: Outcome = "running"
     message: str = ""
+    flow_run_id: str | None = None  # Prefect's
 
 
 @contextmanager
-def recorded_attempt(workspace: Workspace) -> Iterator[None]:
+def recorded_attempt(workspace: Workspace, flow_run_id: str | None = None) -> Iterator[None]:
     """Call it inside `writing`. Where it is nested, the inner record stands."""
-    attempt = Attempt()
+    attempt = Attempt(flow_run_id=flow_run_id)
     save_attempt(workspace, attempt)
     try:
         yield

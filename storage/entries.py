@@ -12,6 +12,7 @@ def _finite(metrics: dict[str, float]) -> dict[str, float]:
     return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
 
+CHAMPION = "champion"  # the scorer for the served recipe, on a night when `model` is a candidate that lost
 MetricsByScorer = dict[str, Annotated[dict[str, float], AfterValidator(_finite)]]
 
 
@@ -62,11 +63,11 @@ class Entry(BaseModel):
     events: int
     nodes: int
     added: int = 0
+    flow_run_id: str | None = None  # Prefect's
     scores: MetricsByScorer = {}  # only those that this run measured
 
     def following(self, **facts: Any) -> "Entry":
         """Of a publication that neither trains nor takes in events."""
         blank = {"trained": False, "promoted": False, "added": 0, "scores": {}, "published_at": now()}
-        return self.model_copy(
-            update=blank | {"version": self.champion, "model": self.champion_model} | facts
-        )
+        served = {"version": self.champion, "model": self.champion_model, "flow_run_id": None}
+        return self.model_copy(update=blank | served | facts)

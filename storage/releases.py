@@ -72,6 +72,11 @@ class Release(BaseModel):
     def saved_model(self) -> Path:
         return self.folder / _SAVED_MODEL
 
+    @property
+    def saved_clustering(self) -> Path:
+        """There is no such folder where the champion has no clusters."""
+        return self.saved_model.with_name("clustering")
+
     def damaged_files(self, thorough: bool = False) -> list[Path]:
         """Those that are missing or of another size or, looking `thorough`ly, have another checksum."""
         if not self.files:

@@ -71,6 +71,7 @@ COLUMNS = {
         "nodes": COUNT,
         "added": COUNT,
         "trained": FLAG,
+        "flow_run_id": TEXT,
     },
 }
 

@@ -22,6 +22,7 @@ from ..pipelines.ingest import redact
 from .artifacts import RunArtifacts, require_driver
 from .databases import LocalDatabase
 from .errors import OperationError
+from .run_names import run_name
 from .workspace import Workspace
 
 DEFAULT_NAME = "tidegraph"
@@ -90,14 +91,16 @@ class Tracker:
     def __init__(self, workspace: Workspace, name: str | None = None) -> None:
         self.client = connect(workspace)
         manifest = workspace.manifest()
-        self.owner = manifest["id"]
+        self.owner, self._place = manifest["id"], workspace.path
         self.name = name or manifest.get("name") or self._free_name()
         workspace.establish(name=self.name)
         self.experiment = self._experiment(None if team_uri() else workspace.mlflow / "artifacts")
         require_driver(self.client.get_experiment(self.experiment).artifact_location)
 
     @contextmanager
-    def run(self, name: str, parent: str | None = None) -> Iterator[str]:
+    def run(self, action: str, parent: str | None = None, flow_run: str | None = None) -> Iterator[str]:
+        """Named as its Prefect `flow_run` is, or would be, followed by `action`. A nested run has only the action."""
+        name = action if parent else f"{flow_run or run_name(self._place)} {action}"
         tags = {"mlflow.parentRunId": parent} if parent else {OWNER: self.owner, KEPT: "yes"}
         if not parent:  # writers take turns, so whatever still runs was killed
             for run in self.runs("attributes.status = 'RUNNING'"):

@@ -5,14 +5,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from prefect.runtime import flow_run
+
 from ..pipelines.artifacts import require_artifact, write_artifacts
 from ..pipelines.evaluation.gate import Comparison
 from ..pipelines.evaluation.list_scores import METRIC
 from ..pipelines.ingest import redact
 from ..pipelines.recommending.saved import describe
 from ..pipelines.reports import profile_log
-from ..pipelines.reports.verdict import verdict
-from ..storage.entries import Entry, MetricsByScorer, now
+from ..pipelines.reports.verdict import MODEL, verdict
+from ..storage.entries import CHAMPION, Entry, MetricsByScorer, now
 from ..storage.events import IngestResult
 from ..storage.registry import Registry
 from ..storage.releases import Release
@@ -78,6 +80,8 @@ def register(
     measured: MetricsByScorer = {"clusters": clusters.metrics, "monitor": monitoring}
     if (reported := choice.reported) and reported.scored.run_id == night.run_id:
         measured = reported.scored.scores | measured
+    if choice.challenger and choice.scores:
+        measured[CHAMPION] = choice.scores.scored.scores[MODEL]
     return Entry(
         run_id=night.run_id,
         version=challenger or champion,
@@ -94,6 +98,7 @@ def register(
         events=stored.events,
         nodes=stored.nodes,
         added=stored.added,
+        flow_run_id=flow_run.id,
         scores={scorer: metrics for scorer, metrics in measured.items() if metrics},
     )
 

@@ -2,6 +2,8 @@
 
 from contextlib import AbstractContextManager
 
+from prefect.runtime import flow_run
+
 from ..storage.registry import Registry
 from ..storage.retention import prune
 from ..storage.tracking import Tracker
@@ -17,9 +19,9 @@ def open_tracking(setup: Setup) -> None:
         registry.follow(release)
 
 
-def run(setup: Setup, name: str) -> AbstractContextManager[str]:
+def run(setup: Setup, action: str) -> AbstractContextManager[str]:
     """An MLflow run, by its id."""
-    return Tracker(setup.workspace).run(name)
+    return Tracker(setup.workspace).run(action, flow_run=flow_run.name)
 
 
 @step

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
+from prefect.runtime import flow_run
+
 from ..pipelines.artifacts import write_artifact
 from ..pipelines.clock import Clock
 from ..pipelines.errors import SettingsError
@@ -152,7 +154,9 @@ def register_best(
     Registry(tracker).point(WINNER, version)
     tracker.log_settings(run_id, {"winner": trial.label, "fingerprint": workspace.store.fingerprint()})
     folder = workspace.scratch / LEADERBOARD_ARTIFACTS
-    write_artifact(folder, "leaderboard", {"entries": entries, "winner": trial.label})
+    write_artifact(
+        folder, "leaderboard", {"entries": entries, "winner": trial.label, "flow_run_id": flow_run.id}
+    )
     tracker.client.log_artifacts(run_id, str(folder), LEADERBOARD_ARTIFACTS)
     [page] = store_reports(tracker.client, run_id, workspace.reports / run_id)
     return {

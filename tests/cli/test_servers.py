@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import httpx
@@ -88,7 +89,7 @@ def test_picks_up_a_new_champion(serving):
     assert top["target"] not in [row["target"] for row in ask(client, [{"source": "007"}], k=1000)]
 
 
-def test_ui_serves_three_pages_and_leaves_none_behind_when_killed(workspace, first_run, visit):
+def test_ui_serves_three_pages_and_leaves_none_behind_when_killed(workspace, first_run, visit, browser):
     with Command("ui", "--port=0", "--workspace", workspace.path) as command:
         mlflow, prefect, dashboard = (
             command.says(rf"{name} +(\S+)")[1] for name in ("MLflow", "Prefect", "Dashboard")
@@ -102,7 +103,14 @@ def test_ui_serves_three_pages_and_leaves_none_behind_when_killed(workspace, fir
             assert "<script" in httpx.get(url, headers={"accept": "text/html"}, follow_redirects=True).text
 
         overview = visit(dashboard)
-        assert overview.locator(f'a[href^="{mlflow}"]').count() == 1
+        name = run.json()["run"]["info"]["run_name"].removesuffix(" backtest ranker")
+        assert re.fullmatch(r"[\d-]{10} [\d:]{8} tidegraph-workspace", name)
+        for server in ("MLflow", "Prefect"):
+            record = browser.new_page()
+            record.route(lambda url: not url.startswith((mlflow, prefect)), lambda route: route.abort())
+            record.goto(overview.locator("#runs a", has_text=server).get_attribute("href"), timeout=120_000)
+            record.get_by_text(name).first.wait_for(state="attached", timeout=120_000)
+            record.close()
         for name in ("report.html", "clusters.html"):
             link = overview.locator(f'a[href$="{name}"]').first.get_attribute("href")
             assert visit(dashboard + link).locator(".plot").count()

@@ -98,6 +98,9 @@ def test_a_losing_recipe_is_recorded_and_not_tried_again_at_once(workspace, firs
         "ranker",
         workspace.store.newest(),
     )
+    scores = "SELECT scorer, value FROM metrics WHERE run_id = ? AND metric = 'ndcg_at_10'"
+    scores = dict(rows(workspace, scores, result["run_id"]))
+    assert scores["champion"] > scores["model"] == result["metrics"]["ndcg_at_10"]
     assert "Not promoted" in page(result) and "cluster_churn" in result["monitoring"]
     assert contents(first_run.workspace.mlflow) == original  # a copied workspace leaves its original alone
 
