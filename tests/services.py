@@ -199,13 +199,15 @@ def cli(capsys, monkeypatch, tmp_path):
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr("gc.set_threshold", lambda *_: None)
 
-    def call(*arguments, code=0):
+    def call(*arguments, code=0, with_progress=False):
         capsys.readouterr()
         monkeypatch.setattr(sys, "argv", ["tidegraph", *map(str, arguments)])
         with pytest.raises(SystemExit) as ended:
             main()
         printed = capsys.readouterr()
         assert ended.value.code == code, printed.err
+        if with_progress:
+            return printed.err + printed.out
         return printed.err if code else json.loads(printed.out) if "--json" in arguments else printed.out
 
     return call

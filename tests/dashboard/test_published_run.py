@@ -52,7 +52,7 @@ def test_a_source_has_its_probabilities_and_forecast(site, first_run):
     listed = [[target, percent(chance)] for target, chance in rows(first_run.workspace, query)]
     assert [row[1:3] for row in table_after(page, "recommendations")] == listed
     [(chance,)] = rows(first_run.workspace, "SELECT probability FROM forecasts WHERE source = '007'")
-    assert f"Chance of acting{percent(chance)}" in text_of(page)
+    assert f"Forecast for the next day Chance of acting{percent(chance)}" in text_of(page)
 
 
 def test_a_target_has_related_targets_and_an_audience_and_a_forgotten_id_is_on_no_page(workspace):

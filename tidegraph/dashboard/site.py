@@ -18,6 +18,7 @@ from ..storage.workspace import Workspace
 from . import segments
 from .audiences import DOWNLOADED, SHOWN, Audiences
 from .health import notices
+from .horizon import spoken_horizon
 from .menu import Menu
 from .node import look_up, nodes_called
 from .overview import overview
@@ -124,7 +125,8 @@ class Site:
         return Menu(self.workspace.reports, self.servers, self._release())
 
     def _page(self, request: Request, name: str, status: int = 200, **context: Any) -> Response:
-        frame = {"menu": self._menu(), "query": dict(request.query_params)}
+        menu = self._menu()
+        frame = {"menu": menu, "horizon": spoken_horizon(menu.release), "query": dict(request.query_params)}
         return HTMLResponse(
             render_page(f"dashboard_{name}.html", SCRIPT_URL, TEMPLATES, **frame, **context), status
         )
