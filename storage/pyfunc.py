@@ -58,7 +58,7 @@ class Package:
         """`node` is the id as it is stored. A package too damaged to tell may hold it."""
         try:
             nodes = read_nodes(self.saved_model)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return True
         wanted = TARGET if side == "target" else SOURCE
         return len(nodes.filter((pc.field("id") == node) & (pc.field("side") == wanted))) > 0

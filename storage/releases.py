@@ -170,7 +170,7 @@ def _read(path: Path, workspace: Workspace) -> Release:
         return Release.model_validate(described | {"folder": folder})
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, IndexError):
+    except OSError, ValueError, KeyError, TypeError, IndexError:
         raise DamageError(f"{path} is missing or damaged, so the champion is unknown. {REPAIR}") from None
 
 

@@ -89,7 +89,7 @@ class Workspace:
             if isinstance(manifest["id"], str) and manifest["format"] <= FORMAT:
                 return manifest
             found = manifest["format"]
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             raise DamageError(f"{self.manifest_file} is missing or damaged. {REPAIR}") from None
         raise InputError(
             f"{self.path} has format {found}, and this release reads {FORMAT}. Upgrade tidegraph."

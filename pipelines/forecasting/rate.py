@@ -22,7 +22,7 @@ WIDTH = len(COUNTED) * SCALES + AGES + len(PACE_EVENTS)
 SHIFT = 3.0
 JUDGED = 3000
 SMOOTHING, EXACT = 0.5, 1e-4  # of the steps in AP, in units of score
-ALLOWED_SHARE = 0.25  # of what AP against random targets lacks: the most that the rate may cost
+ALLOWED_LOSS, ALLOWED_SHARE = 0.0035, 0.25  # of AP against random targets, and of what that AP lacks
 
 
 def rate_inputs(history: History, schema: Schema, sources: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -52,15 +52,16 @@ class SourceRate(nn.Module):
         offset, cap, slope = self.network(sources).split(1, -1)
         return -torch.logaddexp(-(scores + offset + SHIFT), -(scores * slope.sigmoid() + cap + SHIFT))
 
-    def fit(self, sources: Tensor, scores: Tensor, allowed_loss: float, rng: np.random.Generator) -> None:
+    def fit(self, sources: Tensor, scores: Tensor, strength: float, rng: np.random.Generator) -> None:
         """A row has an event's source, then those of some earlier pairs: `sources` [Q, 1 + pairs, WIDTH].
 
         `scores` [Q, 1 + pairs, 2] are of the pair's target and of a random one. Telling events from earlier pairs
         costs some precision against random targets, so its weight follows how much of the allowed loss is spent.
+        A `strength` below 1 weakens the result, which saves far more of that loss than it gives up.
         """
         self.network.standardise(sources.flatten(0, 1))
         lacking = 1 - _precision(scores[-JUDGED:, 0, 0], scores[-JUDGED:, 0, 1], EXACT)
-        allowed = (ALLOWED_SHARE * lacking).clamp(1e-4, allowed_loss)
+        allowed = (ALLOWED_SHARE * lacking).clamp(1e-4, ALLOWED_LOSS)
         balance = torch.tensor(-1.0, device=scores.device)  # the log-odds of that weight
 
         def loss(batch: Tensor) -> Tensor:
@@ -73,6 +74,7 @@ class SourceRate(nn.Module):
             return -torch.lerp(_precision(true, random), _precision(true, earlier), balance.sigmoid())
 
         minimise(self.network, loss, len(sources), 256, 600, 0.3, rng)
+        self.network.output.weight.data *= strength
 
 
 def _precision(true: Tensor, others: Tensor, smoothing: float = SMOOTHING) -> Tensor:

@@ -30,7 +30,7 @@ class EmbeddingSettings(ModelSettings):
 
 
 class EmbeddingModel(Model):
-    rate_allowance = 0.0003  # that AP also picks their epoch, and is how their papers compare them
+    rate_strength = 0.35  # more would cost AP against random targets, by which their papers compare them
     settings: EmbeddingSettings
     pair_term: PairTerm | None
     # For long lists of candidates: the moment, which nodes are encoded for it so far, and their vectors.

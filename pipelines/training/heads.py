@@ -56,7 +56,7 @@ def fit_heads(model: Model, start: int | None, stop: int, rng: np.random.Generat
         heads.rate, shape = SourceRate().to(model.device), (-1, 1 + EARLIER_PAIRS)
         inputs = model.tensor(rate_inputs(model.history, model.schema, sources, times))
         by_event = inputs.unflatten(0, shape), model.tensor(scores).unflatten(0, shape)
-        heads.rate.fit(*by_event, model.rate_allowance, rng)
+        heads.rate.fit(*by_event, model.rate_strength, rng)
     if heads.forecaster:
         heads.chance = PairChance().to(model.device)
         if lists:

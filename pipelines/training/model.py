@@ -38,7 +38,9 @@ class Model(nn.Module, ABC):
     """
 
     settings_type: ClassVar[type[ModelSettings]]
-    rate_allowance: ClassVar[float] = 0.0035  # the AP against random targets that the source's rate may cost
+    rate_strength: ClassVar[float] = (
+        1.0  # how much the source's own rate counts in a score for the next event
+    )
     history: History
 
     def __init__(self, settings: ModelSettings, schema: Schema) -> None:

@@ -62,7 +62,7 @@ def _writable(url: str) -> Iterator[tuple[Any, str]]:
             filesystem, path = file_system(url)
             filesystem.invalidate_cache()
             yield filesystem, path.rstrip("/")
-    except (TidegraphError, UnreachableError):
+    except TidegraphError, UnreachableError:
         raise
     except Exception as error:  # each file system has errors of its own
         hint = " Install tidegraph[s3]." * ("s3fs" in str(error))

@@ -127,6 +127,6 @@ def _fault(path: Path, part: Part, thorough: bool) -> str:
         return "missing"
     except PermissionError:  # the file may well be whole, and must not be set aside
         raise
-    except (OSError, ValueError, pa.ArrowException):
+    except OSError, ValueError, pa.ArrowException:
         return "unreadable"
     return ""

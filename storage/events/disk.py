@@ -45,7 +45,7 @@ def read_manifest(path: Path) -> Manifest:
                 return Manifest.model_validate(content | {"format": FORMAT})
     except InputError:
         raise
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         pass
     fault = "damaged" if path.exists() else "missing"
     raise DamageError(f"{path} is {fault}. Nothing was deleted: run `tidegraph repair`.")

@@ -152,7 +152,7 @@ def value_of(text: str) -> Any:
         return text
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise SettingsError(f'Cannot read the value {text}. Write a list as JSON: ["a", "b"].') from None
 
 
