@@ -11,9 +11,10 @@ from ..graph.encoding import feature_matrix
 from ..kmeans import sample_rows
 from . import traits
 from .attributes import columns_of, tags_of, typical_attributes
+from .consensus import cluster_means
 from .input import ClusterInput
 from .measures import tally
-from .partition import ROWS_AT_ONCE, Partition, cluster_means
+from .partition import ROWS_AT_ONCE, Partition
 from .totals import node_totals
 
 TYPICAL, FAVOURITES, FEATURES = 5, 5, 5

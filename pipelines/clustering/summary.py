@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..kmeans import sample_rows
+from .consensus import cluster_means
 from .input import ClusterInput
 from .layout import flat_map
 from .measures import counts
-from .partition import Partition, cluster_means
+from .partition import Partition
 from .segments import recent_from
 from .timeline import Timeline, gone_quiet
 

@@ -36,6 +36,7 @@ def test_stored_artifacts_give_a_whole_report_offline(visit, stored):
     next_event, horizon = page.locator(".verdict").all_inner_texts()
     assert f"MRR {evaluation['next_event']['metrics']['model']['mrr']:.3f}" in next_event
     assert evaluation["horizon"]["length"] in horizon
+    assert "estimated" not in page.inner_text("#verdict")
     assert page.locator("section").evaluate_all("all => all.map(one => one.id)") == [
         "verdict", "promotion", "data", "training", "scores", "ingests", "run",
     ]  # fmt: skip
@@ -79,11 +80,13 @@ def test_a_report_on_a_phone_does_not_contradict_itself(visit, stored):
     points = len(evaluation["horizon"]["over_time"])
     evaluation["horizon"]["cut_offs"] = points + 1
     evaluation["embeddings"] = {"mrr": {"with": 0.31, "without": 0.3, "interval": [-0.01, 0.03]}}
+    evaluation["next_event"]["estimated"] = True
     run |= {"added": 0, "settings": {"horizon": None, "learning_rate": 1e-5}}
     write_artifacts(stored, run=run, evaluation=evaluation)
 
     page = visit(write_report(stored, stored / "report.html"), phone=True)
     check_on_a_phone(page)
+    assert "ranks are estimated" in page.inner_text("#verdict")
     assert "add nothing clear" in page.inner_text("#embeddings")
     assert f"{points + 1} cut-offs make {points} points" in page.inner_text("#scores")
     assert f"horizon\n{evaluation['horizon']['length']}, inferred" in page.inner_text("#run")
