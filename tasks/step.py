@@ -26,7 +26,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def step(function: Callable[P, R]) -> "Task[P, R]":
+def step(function: Callable[P, R]) -> Task[P, R]:
     @wraps(function)
     def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
         if context := TaskRunContext.get():
