@@ -162,10 +162,12 @@ class Segments:
         for code, kind in enumerate(schema.kinds, 1):
             yield f"share of {kind}", self.cluster_input.log.kind == code, acting
         if listed is not None and "features" in listed.column_names:
-            rows = self.cluster_input.listed_rows[self.cluster_input.members]
-            clusters = self.found.labels[rows >= 0, None]
-            for number, values in enumerate(feature_matrix(listed)[rows[rows >= 0]].T, 1):
-                yield f"node feature {number}", values, clusters
+            members, features = self.cluster_input.members, feature_matrix(listed)
+            rows = self.cluster_input.listed_rows[members]
+            for side in self.groups:
+                own = (rows >= 0) & self.cluster_input.is_on(side)[members]
+                for number, values in enumerate(features[rows[own]].T, 1):
+                    yield f"{side} feature {number}", values, self.found.labels[own, None]
 
 
 def _main_label(labels: np.ndarray) -> list[dict[str, Any]]:

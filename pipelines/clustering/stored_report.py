@@ -12,7 +12,11 @@ LEAST_LIFT = 2.0  # for a favourite of an earlier report to name its cluster
 
 def read_report(folder: Path) -> dict[str, Any]:
     report = require_artifact(folder, REPORT)
-    return report if "segments" in report else _with_segments(report)
+    if "segments" not in report:
+        report = _with_segments(report)
+    if "sides" not in (timeline := report["timeline"]):
+        timeline["sides"] = {_joint_side(report): {name: timeline.pop(name) for name in ("members", "moved")}}
+    return report
 
 
 def without_node(content: Any, name: str, side: str | None) -> Any:
@@ -32,10 +36,14 @@ def without_node(content: Any, name: str, side: str | None) -> Any:
     return content
 
 
+def _joint_side(report: dict[str, Any]) -> str:
+    """Up to 0.2.0, a report did not count the sides apart."""
+    return report["sides"][0] if len(report["sides"]) == 1 else "node"
+
+
 def _with_segments(report: dict[str, Any]) -> dict[str, Any]:
-    """Up to 0.2.0, a report profiled the 30 largest clusters, and did not count the sides apart."""
-    report = _with_whole_ids(report)
-    side = report["sides"][0] if len(report["sides"]) == 1 else "node"
+    """Up to 0.2.0, a report profiled the 30 largest clusters."""
+    report, side = _with_whole_ids(report), _joint_side(report)
     unknown: dict[str, Any] = {"value": None, "active_share": None, "attributes": [], "labels": []}
     by_cluster = zip(
         report.pop("profiles"), report["keys"], report["sizes"], report["activity"]["events"], strict=False

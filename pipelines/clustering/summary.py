@@ -96,8 +96,14 @@ class Summary:
         periods, rows = (values[np.lexsort([-busy, -periods])[:MOVERS]] for values in (periods, rows))
         return {
             "starts": [self.clock.written(log.time[start]) for start in [0, *history.stops[:-1]]],
-            "members": (groups >= 0).sum(1).tolist(),
-            "moved": moved.sum(1).tolist(),
+            "sides": {
+                side: {
+                    "members": (groups[:, own] >= 0).sum(1).tolist(),
+                    "moved": moved[:, own].sum(1).tolist(),
+                }
+                for side in self.cluster_input.sides
+                for own in [self.cluster_input.is_on(side)[members]]
+            },
             "flows": flows,
             "changes": [
                 change | {when: ids[change[when]].tolist() for when in ("before", "after")}

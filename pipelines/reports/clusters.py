@@ -11,8 +11,9 @@ from . import charts, cluster_measures, clusters_charts
 from .clusters_charts import title
 from .clusters_flow import member_flow
 from .page import render_page
+from .score_views import Table
 from .segment_views import segments_of, terms_of
-from .wording import moment
+from .wording import label, moment
 
 MOST_CHANGES = 40
 
@@ -41,7 +42,7 @@ def cluster_report(folder: str | PathLike[str]) -> str:
         changes=[
             [starts[each["period"]], _told(each, report)] for each in timeline["changes"][-MOST_CHANGES:]
         ],
-        periods=list(zip(starts, timeline["members"], timeline["moved"], strict=True)),
+        periods=_periods(starts, timeline["sides"]),
         movers=[
             (each, title(report, each["before"]), title(report, each["after"]), starts[each["period"]])
             for each in timeline["movers"]
@@ -56,6 +57,13 @@ def _members(report: dict[str, Any]) -> dict[str, int]:
     )
     by_side = dict(sorted(sum(counts, Counter[str]()).items()))
     return by_side if len(by_side) > 1 else dict.fromkeys(by_side, sum(report["sizes"]))
+
+
+def _periods(starts: list[str], sides: dict[str, dict[str, list[int]]]) -> Table:
+    columns: dict[str, list[Any]] = {"Starting": starts}
+    for side, own in sides.items():
+        columns |= {f"{label(side)}s so far": own["members"], f"{label(side)}s that moved": own["moved"]}
+    return {"header": list(columns), "rows": zip(*columns.values(), strict=True)}
 
 
 def _silhouettes(report: dict[str, Any]) -> charts.Figure | None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import tidegraph
+from tests.dashboard_site import table_after
 from tidegraph.pipelines.clustering import Clustering, ClusterSettings, cluster_events
 from tidegraph.pipelines.clustering.names import NO_TASTE, segment_names
 from tidegraph.pipelines.ingest.conditions import select
@@ -36,11 +37,13 @@ def node_table():
     items = {
         "node": [f"i{item}" for item in ITEMS],
         "side": "target",
+        "size": 100 + ITEMS,
         "name": [f"{('Red', 'Blue')[item % 2]} {RANGES[item % 3]} no. {item}" for item in ITEMS],
     }
     users = {
         "node": [f"u{user}" for user in USERS],
         "side": "source",
+        "size": USERS,
         "name": [f"Ann {('Smith', 'Jones', 'Khan')[user % 3]}" for user in USERS],
         "Country": np.where(USERS % 3 == 2, "France", "Wales"),
         "age": (30 + 10 * (USERS % 3)).astype(str),
@@ -52,7 +55,7 @@ def node_table():
 
 @cache
 def clustered(side="source", has_table=True, loyalty=0.9, labels=None):
-    nodes = {"nodes": node_table()} if has_table else {}
+    nodes = {"nodes": node_table(), "node_features": ["size"]} if has_table else {}
     events = tidegraph.read_events(orders(loyalty), graph="bipartite", time_unit="steps", **nodes)
     events = select(events, None, "paid = 1", "price")
     settings = ClusterSettings(clusters=3, cluster_side=side, cluster_reruns=0, labels=labels)
@@ -98,8 +101,11 @@ def test_the_sides_are_counted_and_described_apart(tmp_path):
     assert (sources["members"], sources["labels"]) == (40, [{"value": "gold", "share": 0.75}])
     assert (targets["members"], targets["labels"]) == (20, [{"value": "cosy", "share": 1}])
     assert {entry["side"] for entry in sources["typical"]} == {"source"}
+    sizes = {each["feature"]: each["mean"] for each in segment_of(found, "u0")["features"]}
+    assert sizes == {"source feature 1": USERS[::3].mean(), "target feature 1": 100 + ITEMS[::3].mean()}
     found.save(tmp_path)
     page = cluster_report(tmp_path)
+    assert table_after(page, "periods")[-1][1::2] == ["120", "60"]
     assert "3 segments of 120 sources and 60 targets" in page and "60 members" not in page
     assert "gold, for 75%" in page and "meet" not in page.partition("<script")[0]
 
@@ -128,5 +134,6 @@ def test_a_clustering_of_the_first_releases_has_names_and_counts_only_its_own_ev
     assert events == found.report["events"]
     assert set(segment_names(found.report)) == set(found.assignments["cluster"].to_pylist())
     page = cluster_report(folder)
+    assert table_after(page, "periods")[-1][1] == f"{sum(found.report['sizes']):,}"
     found.save(folder)
     assert cluster_report(folder) == page and Clustering.load(folder).metrics == found.metrics

@@ -23,6 +23,10 @@ def changes(found):
     return [tuple(change.values()) for change in found.report["timeline"]["changes"]]
 
 
+def moves(found):
+    return sum(found.report["timeline"]["sides"]["node"]["moved"])
+
+
 def spells(found, node):
     rows = found.memberships.to_pandas().query("node == @node")
     return list(zip(rows["period"], rows["cluster"], strict=True))
@@ -31,13 +35,13 @@ def spells(found, node):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_steady_log_has_no_changes(seed):
     found = followed(FOUR, FOUR, seed)
-    assert changes(found) == [] and sum(found.report["timeline"]["moved"]) == 0
+    assert changes(found) == [] and moves(found) == 0
 
 
 def test_a_split():
     found = followed(THREE, FOUR)
     assert changes(found) == [(4, "split", [2], [2, 3])]
-    assert spells(found, "189") == [(0, 2), (4, 3)] and sum(found.report["timeline"]["moved"]) == 0
+    assert spells(found, "189") == [(0, 2), (4, 3)] and moves(found) == 0
 
 
 def test_going_quiet_is_no_split():
