@@ -2,21 +2,13 @@
 
 import re
 
-_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:\S*|[^/\s]*)@")
+_NO_PORT = (
+    r"(?!\d+(?:/[^\s@?]*)?\?\w+=)"  # or an @ in the query string would make host:port a user and password
+)
+_USER = re.compile(rf"(?<=://)(?:[^/\s:@]*:{_NO_PORT}\S*|[^/\s]*)@")
 _QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*")
-_PASSWORD = re.compile(r"(://[^/:@]*):.*@", re.DOTALL)
-_NO_SECRET = {
-    "host",
-    "port",
-    "dbname",
-    "user",
-    "options",
-    "service",
-    "sslmode",
-    "sslrootcert",
-    "warehouse",
-    "role",
-}
+_PASSWORD = re.compile(rf"(://[^/:@]*):{_NO_PORT}.*@", re.DOTALL)
+_NO_SECRET = re.compile("(host|port|dbname|user|options|service|sslmode|sslrootcert|warehouse|role)=")
 
 
 def redact(text: object) -> str:
@@ -27,5 +19,5 @@ def redact(text: object) -> str:
 def without_password(url: str) -> str:
     """A database's URL that is safe to store, and still says which database and user it means."""
     place, _, query = _PASSWORD.sub(r"\1@", url).partition("?")
-    kept = [pair for pair in query.split("&") if pair.partition("=")[0] in _NO_SECRET]
+    kept = [pair for pair in query.split("&") if _NO_SECRET.match(pair)]
     return place + "?" * bool(kept) + "&".join(kept)

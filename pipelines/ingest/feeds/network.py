@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 import fsspec
 
@@ -16,7 +16,6 @@ from ..credentials import redact
 RETRY_DELAYS = (2.0, 10.0)
 SILENCE_SECONDS = 300
 _CONNECTION_ERRORS = ("ClientConnectionError", "ClientPayloadError", "ConnectionError", "HTTPClientError")
-Result = TypeVar("Result")
 
 
 def file_system(url: str) -> tuple[Any, str]:
@@ -27,10 +26,11 @@ def file_system(url: str) -> tuple[Any, str]:
     # By default a download ends after five minutes, however well it is going.
     patience = ClientTimeout(total=None, sock_connect=30, sock_read=SILENCE_SECONDS)
     options = fsspec.config.conf.get(url.partition(":")[0], {}).get("client_kwargs", {})
-    return fsspec.url_to_fs(url, client_kwargs={"timeout": patience} | options)
+    # fsspec's own retries would multiply ours, and they log the URL with its secrets.
+    return fsspec.url_to_fs(url, client_kwargs={"timeout": patience} | options, retries=0)
 
 
-def retried(job: Callable[[], Result]) -> Result:
+def retried[Result](job: Callable[[], Result]) -> Result:
     for delay in RETRY_DELAYS:
         try:
             return job()

@@ -39,6 +39,7 @@ def test_folders_globs_and_names_that_look_like_globs(tmp_path):
     [
         ("s3://key:se/cr@t@bucket/a.csv", "s3://***@bucket/a.csv"),
         ("failed: 'https://token@host/a?sig=abc&x=1' twice", "failed: 'https://***@host/a?***' twice"),
+        ("postgresql://host:5432/shop?password=se@cret", "postgresql://host:5432/shop?***"),
         ("s3://bucket/ann@example.org/day?.csv", "s3://bucket/ann@example.org/day?.csv"),
     ],
 )
@@ -105,10 +106,10 @@ def serving(answer):
 
 
 @pytest.mark.parametrize(("status", "code"), [(503, 1), (429, 1), (404, 2), (403, 2)])
-def test_a_status_is_named_and_only_the_servers_fault_is_exit_1(cli, no_waiting, status, code):
+def test_a_status_is_named_and_only_the_servers_fault_is_exit_1(cli, no_waiting, caplog, status, code):
     with serving(lambda handler, _: handler.send_error(status)) as url:
         said = cli("ingest", url, code=code)
-    assert f"answered {status}" in said and "hunter2" not in said
+    assert f"answered {status}" in said and "hunter2" not in said + caplog.text
     assert said.count("Trying again") == (2 if code == 1 else 0)
 
 
