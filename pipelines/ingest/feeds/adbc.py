@@ -20,7 +20,10 @@ _URL = re.compile(r"([a-z][a-z\d]*)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL
 _PASSWORD = re.compile(r"://[^/:@]*:(.*)@|password=([^&]*)", re.DOTALL)
 # SQLSTATE's classes for connections, deadlocks, resources and shutdowns; and how drivers word them without one.
 _PASSING = re.compile(r"SQLSTATE: (08|40|53|57)|connect|FATAL|locked|timeout|timed out|disk", re.IGNORECASE)
-_REFUSED = re.compile(r"authentication failed|no password|does not exist|invalid|pg_hba", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"authentication failed|no password|does not exist|invalid|pg_hba|no such (column|table)|SQLSTATE: (22|42)",
+    re.IGNORECASE,
+)
 
 
 def driver_of(url: str) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..duplicates import KeyFor, content_key, repeats
+from ..duplicates import KeyFor, content_key, new_events, repeats
 from ..parts import Part, PartStore
 from ..staging import Staged
 from .feed import Update
@@ -32,11 +32,21 @@ def _still_current(
     """A query's row that is gone stays, since tables are purged. One whose other columns differ has been revised."""
     as_one = [part.model_copy(update={"export": "stored"}) for part in stored]
     unchanged = repeats(as_one, offered, part_store, key_for)
-    revised = repeats(as_one, offered, part_store, lambda _: lambda _: "''") if update == "revise" else {}
-    kept = {}
-    for number, part in enumerate(stored):
-        stays = np.full(part.rows, update == "revise")
-        stays[revised.get(number, [])] = False
-        stays[unchanged.get(number, [])] = True
-        kept[part.name] = part_store.keeping(part, stays)
-    return kept
+    gone = [
+        np.isin(np.arange(part.rows), unchanged.get(number, []), invert=True)
+        for number, part in enumerate(stored)
+    ]
+    if update == "revise":
+        # Only a row that is new can be a revision, and only of one that is gone.
+        new = new_events(offered, stored, part_store, None)
+        old = {
+            number: some
+            for number, part in enumerate(as_one)
+            for some in part_store.keeping(part, gone[number])
+        }
+        revised = repeats(list(old.values()), new, part_store, lambda _: lambda _: "''")
+        for place, number in enumerate(old):
+            gone[number] = np.isin(
+                np.arange(len(gone[number])), np.flatnonzero(gone[number])[revised.get(place, [])]
+            )
+    return {part.name: part_store.keeping(part, ~rows) for part, rows in zip(stored, gone, strict=True)}

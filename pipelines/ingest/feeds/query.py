@@ -136,7 +136,7 @@ def _condition(cursor: Cursor) -> str:
 def _since_time(newest: int, settings: LogSettings) -> date | Decimal | None:
     """None where the column does not order as its times do."""
     unit = settings.time_unit
-    if settings.time_format or unit not in (None, *UNITS):
+    if settings.time_format or settings.day_first is not None or unit not in (None, *UNITS):
         return None
     clock = Clock(unit != "steps", UNITS[unit or "s"])
     overlap = clock.duration(settings.overlap or (OVERLAP if clock.calendar else 0))

@@ -58,6 +58,16 @@ def test_a_changed_row_replaces_its_event_and_a_purged_one_stays(store, database
     assert rows(store.read(), "state") == [("new",), ("paid",)]
 
 
+def test_a_purged_row_is_not_taken_for_a_change_of_its_twin(store, sqlite):
+    for state in ("purged", "kept", "new"):
+        add(sqlite, "03-01", state=state)
+    night(store, sqlite)
+    sqlite.run("DELETE FROM clicks WHERE state = 'purged'")
+    assert night(store, sqlite).replaced == 0
+    sqlite.run("UPDATE clicks SET state = 'paid' WHERE state = 'new'")
+    assert (night(store, sqlite).replaced, len(store.read())) == (1, 3)
+
+
 def test_a_serial_number_as_the_watermark(store, database):
     def add_row(number, time):
         database.append("clicks", pa.table({"n": [number], "user": ["ann"], "item": ["tea"], "time": [time]}))
@@ -147,5 +157,7 @@ def test_what_is_missing_is_named(sqlite):
     with pytest.raises(InputError, match="no database at"):
         read_events(sqlite.url, query=QUERY)
     add(sqlite, "03-01")
+    with pytest.raises(InputError, match="no such column: connect_time"):
+        read_events(sqlite.url, query="SELECT connect_time FROM clicks")
     with pytest.raises(InputError, match="Name it as sqlite:////"):
         read_events(sqlite.url.removeprefix("sqlite:///"), query=QUERY)
