@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 Mark = Literal[".", ",", ""]  # a file's decimal mark; empty where the file leaves it open
 # How databases, data frames and analytics tools write a missing value. The others may be words: NA is Namibia.
-_OF_DATABASES = ("NULL", "null", "(null)", "[NULL]", "<null>", "\\N", "__HIVE_DEFAULT_PARTITION__")
+_OF_DATABASES = [form.format(word) for form in ("{}", "({})", "[{}]", "<{}>") for word in ("NULL", "null")]
+_OF_DATABASES += ["Null", "<nil>", "\\N", "__HIVE_DEFAULT_PARTITION__"]
 _OF_FRAMES = ("None", "NaN", "nan", "NaT", "<NA>", "#N/A", "N/A", "n/a")
-NULLS = (*_OF_DATABASES, *_OF_FRAMES, "(not set)", "(none)", "undefined")
+NULLS = (*_OF_DATABASES, *_OF_FRAMES, "(not set)", "(none)", "(blank)", "(Blank)", "undefined")
 BLANKS = ("", "NA", "-", *NULLS)
 
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"

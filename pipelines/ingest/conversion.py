@@ -20,6 +20,8 @@ from .parts import OWN
 from .settings import LogSettings
 from .times import time_ticks
 
+_NO_ROW = r"^[\s,:=+-]*$|^[#%]+(\s|,*$)|^\(?\d+,rows?,(affected\)|selected\.)$"
+
 
 @dataclass(frozen=True)
 class Converted:
@@ -121,7 +123,7 @@ def _rejected(
     if not timed.all():
         header, untimed = loose(",".join(raw.column_names)), rows.filter(~timed)
         repeats = pc.equal(pc.replace_substring_regex(pc.utf8_lower(untimed), r"[\s_\x{feff}-]", ""), header)
-        is_row[~timed] = ~(matches(untimed, r"^[\s,=+-]*$|^[#%]+(\s|,*$)") | flags(repeats))
+        is_row[~timed] = ~(matches(untimed, _NO_ROW) | flags(repeats))
     if kind:
         evidence.rejected_kinds.update(tidy_ids(raw[kind]).filter(is_row).to_pylist())
     anonymous = reasons == rejects.ANONYMOUS

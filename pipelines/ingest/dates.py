@@ -64,6 +64,10 @@ def iso_ticks(column: pa.Array, zone: str) -> np.ndarray | None:
 
 def formatted_ticks(texts: pa.Array, time_format: str, zone: str) -> np.ndarray:
     exact = literal(time_format.replace("%f", "%n"))  # any number of decimals, up to nine
+    if re.fullmatch(
+        r"(%[YymdHMS])+", time_format
+    ):  # without its first zero, 011124 would be 11 December 2004
+        texts = pc.utf8_lpad(pc.utf8_trim_whitespace(texts), len(time_format.replace("%Y", "YYYY")), "0")
     with connect() as db:
         db.register("times", pa.table({"text": texts}))
         try:
@@ -115,7 +119,8 @@ def _days(
     evidence.note("day first", has_day & ~has_month, texts)
     evidence.note("month first", has_month & ~has_day, texts)
     evidence.note("either first", has_day & has_month & (by_day != by_month), texts)
-    evidence.note("year first", (has_day | has_month) & (by_year <= np.datetime64("today") + 1), texts)
+    tomorrow = np.datetime64("today") + np.timedelta64(1, "D")
+    evidence.note("year first", (has_day | has_month) & (by_year <= tomorrow), texts)
     days = np.where(np.isnat(sure), by_day if day_first else by_month, sure)
     return days.astype(np.int64), ~np.isnat(days)
 

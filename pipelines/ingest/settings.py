@@ -1,6 +1,7 @@
 """How a log is to be read. Whatever is left out is inferred where the log settles it."""
 
 import codecs
+import re
 import shlex
 import string
 from typing import Any, Literal
@@ -96,6 +97,13 @@ class LogSettings(Settings):
         if value and value != "none" and not (len(value) == 1 and value in string.punctuation):
             raise ValueError("give one punctuation mark, or none")
         return "" if value == "none" else value
+
+    @field_validator("time_format")
+    @classmethod
+    def _with_year(cls, value: str | None) -> str | None:
+        if value and not re.search(r"%-?[yYGcx]", value):
+            raise ValueError("write the year as %Y or %y; times without one cannot be placed")
+        return value
 
     @field_validator("timezone")
     @classmethod

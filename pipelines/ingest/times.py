@@ -30,8 +30,11 @@ _RANGES["steps"] = (-_LARGEST / SECOND, _RANGES["s"][0])
 _EXCEL_RANGE = (_EXCEL_1970 + 3652, _EXCEL_1970 + 36525)  # 1980 to 2070
 _YEAR, _MONTH, _DAY = r"(19[7-9]|20\d)\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _COMPACT_DATE = rf"^{_YEAR}{_MONTH}{_DAY}(([01]\d|2[0-3])([0-5]\d){{1,2}})?$"
-_SIX_DIGITS = {"%Y%m": _YEAR + _MONTH, "%y%m%d": rf"\d\d{_MONTH}{_DAY}"}
-_SIX_DIGITS |= {"%d%m%y": rf"{_DAY}{_MONTH}\d\d", "%m%d%y": rf"{_MONTH}{_DAY}\d\d"}
+_DIGIT_DATES = {"%Y%m": _YEAR + _MONTH, "%y%m%d": rf"\d\d{_MONTH}{_DAY}"} | {
+    order + code: pattern.replace("0", "0?", 1) + year  # a column of numbers has lost the first zero
+    for order, pattern in {"%d%m": _DAY + _MONTH, "%m%d": _MONTH + _DAY}.items()
+    for code, year in {"%y": r"\d\d", "%Y": _YEAR}.items()
+}
 
 
 def time_ticks(column: pa.Array, settings: LogSettings, mark: Mark, evidence: Evidence) -> np.ndarray:
@@ -129,8 +132,8 @@ def _survey_numbers(texts: pa.Array, values: np.ndarray, evidence: Evidence) -> 
         evidence.note("excel clock", on_a_second & (values[serial].round(5) != values[serial]))
     if any(((values >= 1.97e7 * scale) & (values < 2.1e7 * scale)).any() for scale in (1, 1e4, 1e6)):
         evidence.note("yyyymmdd", matches(texts, _COMPACT_DATE))
-    if np.mean((values > 1e4) & (values < 1e6)) > 0.9:
-        for time_format, pattern in _SIX_DIGITS.items():
+    for time_format, pattern in _DIGIT_DATES.items():
+        if matches(texts[:100], f"^{pattern}$").any():
             evidence.note(time_format, matches(texts, f"^{pattern}$"))
 
 
@@ -163,7 +166,7 @@ def refuse_possible_dates(evidence: Evidence, column: str, is_start: bool) -> No
     otherwise = f"if they are, and otherwise {option('time_unit', 'steps')}."
     if is_start and evidence["excel"] == evidence["numbers"]:
         raise InputError(f"{such} a spreadsheet's dates. Add {option('time_unit', 'excel')} {otherwise}")
-    formats = [each for each in _SIX_DIGITS if evidence[each] > 0.99 * evidence["numbers"]]
+    formats = [each for each in _DIGIT_DATES if evidence[each] > 0.99 * evidence["numbers"]]
     if formats and (is_start or evidence["numbers"] >= _TELLING_ROWS):
         fixes = " or ".join(option("time_format", each) for each in formats)
         raise InputError(f"{such} dates (%y is the year, %m the month, %d the day). Add {fixes} {otherwise}")

@@ -124,8 +124,8 @@ def _refuse_bad_export(staged: Staged, part_store: PartStore) -> None:
     if bad > limit * read:
         raise InputError(
             f"{bad:,} of {read:,} rows are bad ({bad / read:.1%}), which is more than {limit * 100:g}%, so nothing "
-            f"was stored. Mend them, or allow more with {option('max_rejected', 'SHARE')}."
-            f"{_causes([part for part in staged.rejects if _bad(part)], part_store)}"
+            f"was stored.{_causes([part for part in staged.rejects if _bad(part)], part_store)}\n"
+            f"To go on without such rows, add {option('max_rejected', 'SHARE')}."
         )
 
 

@@ -36,7 +36,7 @@ def read_source(source: Source, settings: LogSettings, narrowest: int = 3) -> It
     """`narrowest` is the fewest columns that make a table."""
     with readable(source.name):
         if isinstance(source, File):
-            for pending in _read_file(source, settings, narrowest):
+            for pending in _read_file(source, settings, 2 if source.partitions else narrowest):
                 yield partial(_with_partitions, pending, source)
         elif isinstance(source, Feed):
             yield from read_batches(source.batches(settings), source.name, settings)

@@ -51,7 +51,14 @@ def _header_row(rows: Sequence[Row], width: int, settings: LogSettings) -> int |
     for number, row in enumerate(rows):
         if _filled(row) < 2:
             continue
-        if names_the_columns(row, settings) or (settings.header and len(row) == width == _filled(row)):
+        is_pair = (
+            width == 2 and candidates("source", row) and candidates("target", row)
+        )  # a folder has the time
+        if (
+            names_the_columns(row, settings)
+            or is_pair
+            or (settings.header and len(row) == width == _filled(row))
+        ):
             return number
         fits = len(trimmed(row)) <= width <= len(row) + 1 or row[-1].endswith("features")
         if is_labels(row) and fits and (best is None or _filled(row) >= _filled(rows[best])):

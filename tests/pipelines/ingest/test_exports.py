@@ -26,10 +26,10 @@ PAIRS = ("source", "target")
 
 
 def advice(read, content, name="log.csv", **settings):
-    """The first setting that the refusal names, other than tolerating bad rows."""
+    """The first setting that the refusal names."""
     with pytest.raises(InputError) as refusal:
         read(content, name, **settings)
-    named = re.findall(r"--set (?!max_rejected)(\w+)=('[^']*'|\S+?(?=\.?(?:\s|$)))", str(refusal.value))
+    named = re.findall(r"--set (\w+)=('[^']*'|\S+?(?=\.?(?:\s|$)))", str(refusal.value))
     return {named[0][0]: shlex.split(named[0][1])[0]}
 
 
@@ -56,7 +56,33 @@ def test_a_list_of_ids_is_several_events(read, form):
     assert rows(events, *PAIRS) == [("a", "b"), ("a", "c"), ("c", "[deleted]")]
 
 
+@pytest.mark.parametrize(
+    ("several", "one"),
+    [
+        ("['1' '2']", "['3']"),  # NumPy's, as pandas saves a Parquet file's lists
+        ("[ 1  2]", "[3]"),
+        ("('1', '2')", "('3',)"),
+        ("{'1', '2'}", "{'3'}"),
+        ("['1', None, '2']", "[3.0]"),
+    ],
+)
+def test_a_list_as_python_prints_it(read, several, one):
+    content = f'user,item,time\na,"{several}",1\nb,"{one}",2\n'
+    assert rows(read(content), *PAIRS) == [("a", "1"), ("a", "2"), ("b", "3")]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["[x, 'y, z']", "[w]"], ['{x,"y, z"}', "{w}"], ["x;y, z", "w;x", "y, z;w"], ["{x,'y, z',NULL}", "w"]],
+)
+def test_a_list_as_databases_print_it_is_asked_about(read, cells):
+    content = pd.DataFrame({"user": "a", "item": cells, "time": 1}).to_csv(index=False)
+    assert set(rows(read(content, **advice(read, content)), "target")) == {("x",), ("y, z",), ("w",)}
+
+
 def test_a_list_of_objects_is_no_id(read):
+    with pytest.raises(InputError, match="Name the key"):
+        read("from,to,time\na,[{'mail': 'b'}],1\n")
     content = json_lines({"from": "a", "to": [{"mail": "b"}, {"mail": "c"}], "time": 1})
     with pytest.raises(InputError, match="Name the key"):
         read(content, "log.jsonl")
@@ -111,7 +137,9 @@ def test_records_inside_one_object(read, indent):
     assert len(read("\n".join(json.dumps(order, indent=indent) for order in orders), "orders.json")) == 4
 
 
-@pytest.mark.parametrize("marker", ["NULL", "null", "(not set)", "undefined", "None", "nan", "(null)"])
+@pytest.mark.parametrize(
+    "marker", ["NULL", "null", "(not set)", "undefined", "None", "nan", "(NULL)", "<nil>", "(blank)"]
+)
 def test_null_markers_are_not_nodes(marker):
     assert sources(["ann", marker, "Nan"]) == ["ann", "Nan"]
 
@@ -225,6 +253,7 @@ def test_other_quoting_is_asked_about(read, content, target):
     "content",
     [
         " user | item | time\n------+------+------\n a    | x    |    1\n(1 row)\n\n",
+        "user item time\n---- ---- ----\na    x    1\n\n(1 rows affected)\n",
         "user,item,time\n----,----,----\na,x,1\n\n(1 rows affected)\n",
         "+------+------+------+\n| user | item | time |\n+------+------+------+\n| a    | x    |    1 |\n"
         "+------+------+------+\n1 row in set (0.00 sec)\n",
@@ -248,6 +277,20 @@ def test_a_date_that_could_be_year_first_is_asked_about(read, times):
     assert events.clock.written(events.table["time"][0].as_py()).startswith("2024-01-31")
 
 
+@pytest.mark.parametrize("time_format", ["%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y"])
+def test_digits_that_spell_dates_are_asked_about_though_they_lost_a_zero(read, time_format):
+    days = pd.date_range("2024-01-25", "2024-12-05")
+    content = "user,item,time\n" + "".join(f"a,x,{int(day)}\n" for day in days.strftime(time_format))
+    assert advice(read, content) == {"time_format": time_format}
+    assert read(content, time_format=time_format).table["time"].to_pylist() == [day.value for day in days]
+
+
+def test_a_partition_may_hold_the_third_column(read, tmp_path):
+    (tmp_path / "date=2024-03-04").mkdir()
+    (tmp_path / "date=2024-03-04" / "part-0.csv").write_text("user,item\na,x\n")
+    assert rows(read_events(tmp_path), *PAIRS, "time") == [("a", "x", utc(2024, 3, 4))]
+
+
 def test_no_order_is_advised_for_a_log_that_has_both(read):
     with pytest.raises(InputError, match="Export the dates") as refusal:
         read("user,item,time\na,x,13/02/2024\na,x,02/13/2024\n")
@@ -262,8 +305,9 @@ def test_a_named_time_format(written, time_format):
     frame = pd.DataFrame({"user": ["a"], "item": "x", "time": written})
     events = read_events(frame, time_format=time_format, timezone="Europe/Berlin")
     assert rows(events, "time") == [(utc(2024, 1, 31, 9, 30),)]
-    with pytest.raises(SettingsError, match="time_format"):
-        read_events(frame, time_format="%Q")
+    for unusable in ("%Y %Q", "%d %m %H:%M"):
+        with pytest.raises(SettingsError, match="time_format"):
+            read_events(frame, time_format=unusable)
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ def test_an_unclosed_quote_costs_one_row(read, separator, closing):
 
 
 def test_messages_count_lines_through_quoted_line_breaks(read):
-    with pytest.raises(InputError, match=r"(?s)wrong number of columns.*line 6: c,d$"):
+    with pytest.raises(InputError, match=r"(?s)wrong number of columns.*line 6: c,d\n"):
         read('Title\nuser,item,time,note\na,b,1,"two\nlines"\n\nc,d\ne,f,3,\n')
 
 
