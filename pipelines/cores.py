@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
-from typing import TypeVar
 
 import torch
 
 FEWEST_PARTS = 4
 _spreading = Lock()  # torch's thread count belongs to the whole process
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 
-def on_all_cores(work: Callable[[Part], Result], parts: Sequence[Part], spread: bool = True) -> list[Result]:
+def on_all_cores[Part, Result](
+    work: Callable[[Part], Result], parts: Sequence[Part], spread: bool = True
+) -> list[Result]:
     """The first part runs alone, so it may bring shared state into place. The others must only read it."""
     cores = torch.get_num_threads()
     if not spread or cores == 1 or len(parts) < FEWEST_PARTS:

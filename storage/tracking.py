@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, ViewType
@@ -28,7 +28,6 @@ from .workspace import Workspace
 DEFAULT_NAME = "tidegraph"
 EMBEDDED = "embedded"
 OWNER, KEPT = "tidegraph.workspace", "tidegraph.has_artifacts"
-T = TypeVar("T")
 
 
 def team_uri() -> str | None:
@@ -66,7 +65,7 @@ def experiment_name(tracking_uri: str, name: str) -> str:
     return f"/Shared/{name}" if is_databricks_uri(tracking_uri) else name
 
 
-def all_pages(search: Callable[..., PagedList[T]]) -> list[T]:
+def all_pages[T](search: Callable[..., PagedList[T]]) -> list[T]:
     found = list(page := search())
     while page.token:
         found += (page := search(page_token=page.token))

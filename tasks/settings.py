@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, PositiveInt, field_serializer, field_validator
 
@@ -22,7 +22,6 @@ from .destinations import listed, storable
 if TYPE_CHECKING:
     from ..pipelines.training.settings import ModelSettings
 
-Part = TypeVar("Part", bound=Settings)
 SHARE = re.compile(r"(\d+(?:\.\d+)?) *%")
 # The store and the workspace's manifest remember the first two kinds. The last are about one machine.
 NOT_REMEMBERED = {*LogSettings.model_fields, "name", "ray_address", "device", "max_memory"}
@@ -147,7 +146,7 @@ class AllSettings:
         return {name: value for part in parts for name, value in part.items() if name not in NOT_REMEMBERED}
 
 
-def own_part(part: type[Part], values: Mapping[str, Any]) -> Part:
+def own_part[Part: Settings](part: type[Part], values: Mapping[str, Any]) -> Part:
     """`publish_to` keeps the names of its variables, which is how it is remembered."""
     own = {name: value for name, value in values.items() if name in part.model_fields}
     return part.parse(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from traceback import format_exception
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
@@ -22,11 +22,9 @@ from ..storage.errors import LastingError, OperationError
 
 RETRY_DELAYS = [2.0, 10.0]
 last_task_run: deque[UUID] = deque(maxlen=1)  # an embedded server may stop once it has this one's record
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
-def step(function: Callable[P, R]) -> Task[P, R]:
+def step[**P, R](function: Callable[P, R]) -> Task[P, R]:
     @wraps(function)
     def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
         if context := TaskRunContext.get():

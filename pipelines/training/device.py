@@ -1,13 +1,10 @@
 """Where a model runs."""
 
 from io import BytesIO
-from typing import TypeVar
 
 import torch
 
 from ..errors import SettingsError
-
-T = TypeVar("T")
 
 
 def choose_device(name: str) -> torch.device:
@@ -23,7 +20,7 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def on_cpu(value: T) -> T:
+def on_cpu[T](value: T) -> T:
     """A copy with every tensor in it on the CPU, for another process: one without a GPU cannot unpickle the others."""
     buffer = BytesIO()
     torch.save(value, buffer)

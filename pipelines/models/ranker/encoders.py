@@ -5,7 +5,7 @@ its scores on the later ones. Only then does it go on to learn from those too.
 """
 
 from math import ceil
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -23,8 +23,6 @@ LATER_SHARE = 0.25  # of the training events, unless fewer hold both of these:
 LATER_EVENTS, LATER_HORIZONS = 150_000, 2
 LAST_EPOCHS = 0.35  # on all events, as a share of the epochs on the earlier ones
 LAST_RATE = 0.5
-
-Trained = TypeVar("Trained", bound=Model)
 
 
 def earlier_stop(model: Model, stop: int) -> int:
@@ -52,7 +50,7 @@ def final_encoder(ranker: "Ranker", earlier: AttentionEncoder, stop: int) -> Mod
     return trained_until(ranker, AttentionEncoder, settings, stop, stop, start_from=earlier.state_dict())
 
 
-def trained_until(
+def trained_until[Trained: Model](
     owner: Model,
     model_type: type[Trained],
     settings: ModelSettings,
