@@ -25,7 +25,7 @@ from ..errors import InputError, TidegraphError, UnreachableError
 from .credentials import redact
 from .feeds.adbc import driver_of
 from .feeds.feed import Feed
-from .feeds.lakes import DeltaTable, delta_tables
+from .feeds.lakes import DeltaTable, delta_tables, refuse_copies
 from .feeds.network import file_system, network_errors
 from .feeds.query import Query
 
@@ -107,7 +107,9 @@ def list_sources(logs: Any) -> list[Source]:
             with readable(redact(log)):
                 sources += _files(os.fspath(log))
     once = {(each.name, each.path) if isinstance(each, File) else id(each): each for each in sources}
-    return _in_exports(list(once.values()))
+    sources = list(once.values())
+    refuse_copies([each for each in sources if isinstance(each, DeltaTable)])
+    return _in_exports(sources)
 
 
 def _in_exports(sources: list[Source]) -> list[Source]:

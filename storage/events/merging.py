@@ -10,7 +10,7 @@ from ...pipelines.errors import InputError, SettingsError
 from ...pipelines.ingest.cells import all_finite
 from ...pipelines.ingest.duplicates import content_key, new_events, new_rejects, not_superseded, reject_key
 from ...pipelines.ingest.feeds.feed import Cursor
-from ...pipelines.ingest.feeds.following import in_step
+from ...pipelines.ingest.feeds.following import came_from, in_step
 from ...pipelines.ingest.mapping import Mapping
 from ...pipelines.ingest.parts import Part, PartStore, count_reasons, count_rows
 from ...pipelines.ingest.rejects import ANONYMOUS, FORGOTTEN
@@ -101,8 +101,12 @@ def _without_siblings(stored: list[Part], staged: Staged, eraser: Eraser) -> lis
     """A part of an export that comes late repeats none of its others, nor do rows appended to a table."""
     exports = {part.export for part in staged.parts} - {""}
     siblings = {eraser.name(log.name) for log in staged.skipped if log.export in exports}
-    appended = {log.export for log in staged.logs if log.update == "append"}
-    return [part for part in stored if part.file not in siblings and part.export not in appended]
+    appended = [log for log in staged.logs if log.update == "append"]
+    return [
+        part
+        for part in stored
+        if part.file not in siblings and not any(came_from(part, log) for log in appended)
+    ]
 
 
 def _without_half_row(part: Part, staged: Staged, part_store: PartStore) -> list[Part]:

@@ -19,8 +19,7 @@ _BATCH_BYTES = 8 * 2**20
 class Cursor(BaseModel):
     """Where the next night starts."""
 
-    table: str = ""  # a Delta table's id
-    version: int = 0
+    version: int = 0  # of a Delta table
     column: str = ""  # a query's watermark
     since: str = ""  # as an SQL literal
     outside: int = 0  # how many rows were before that
@@ -29,9 +28,13 @@ class Cursor(BaseModel):
 class Feed(ABC):
     name: str  # safe to show and to store
     stamp = None
-    export = ""
     update: Update | None = None
     notes: tuple[str, ...] = ()
+
+    @property
+    @abstractmethod
+    def export(self) -> str:
+        """What its rows are known by from night to night."""
 
     @abstractmethod
     def resume(self, cursor: Cursor | None, settings: LogSettings, stack: ExitStack) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..duplicates import KeyFor, content_key, new_events, repeats
 from ..parts import Part, PartStore
-from ..staging import Staged
+from ..staging import Staged, StagedFile
 from .feed import Update
 
 
@@ -17,13 +17,19 @@ def in_step(
     kept = list(stored)
     for log in staged.logs:
         if log.update == "snapshot" or (log.update == "revise" and key_for is content_key):
-            # Earlier releases read a Delta table's folder as files.
-            own = [part for part in kept if part.export == log.export or part.file.startswith(f"{log.name}/")]
+            own = [part for part in kept if came_from(part, log)]
             rest = _still_current(
                 own, [part for part in offered if part.export == log.export], log.update, part_store, key_for
             )
             kept = [new for part in kept for new in rest.get(part.name, [part])]
     return kept
+
+
+def came_from(part: Part, log: StagedFile) -> bool:
+    """A Delta table may have been made anew in its place, and earlier releases read its folder as files."""
+    return part.export == log.export or (
+        log.update != "revise" and f"{part.file}/".startswith(f"{log.name}/")
+    )
 
 
 def _still_current(

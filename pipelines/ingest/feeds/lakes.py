@@ -68,18 +68,23 @@ class DeltaTable(Feed):
 
     def __init__(self, filesystem: Any, path: str, url: str) -> None:
         self._filesystem, self._path, self._url = filesystem, path, url
-        self.name = self.export = redact(url)
+        self.name = redact(url)
         self._added: list[dict[str, Any]] | None = None
 
     @cached_property
     def _table(self) -> Any:
         return self._version(None)
 
+    @property
+    def export(self) -> str:
+        """It stays the same when the table is moved, or reached by another path."""
+        return str(self._table.metadata().id)
+
     def resume(self, cursor: Cursor | None, settings: LogSettings, stack: ExitStack) -> bool:
         self.update, table = "snapshot", self._table
         # With column mapping, the files have other names for the columns.
         is_plain = table.metadata().configuration.get("delta.columnMapping.mode", "none") == "none"
-        if cursor is None or cursor.table != table.metadata().id or cursor.version > table.version():
+        if cursor is None or cursor.version > table.version():
             return True
         if cursor.version == table.version():
             return False
@@ -105,7 +110,7 @@ class DeltaTable(Feed):
             yield from gathered(reader)
 
     def cursor(self, settings: LogSettings, newest: int) -> Cursor:
-        return Cursor(table=self._table.metadata().id, version=self._table.version())
+        return Cursor(version=self._table.version())
 
     def _file_batches(self, file: dict[str, Any]) -> Iterator[pa.RecordBatch]:
         """In the table's schema: a file has no partition columns, and may lack others."""
@@ -141,6 +146,13 @@ class DeltaTable(Feed):
             if isinstance(error, OSError):
                 raise
             raise InputError(f"Cannot read the Delta table {self.name}: {cause}") from None
+
+
+def refuse_copies(tables: list[DeltaTable]) -> None:
+    first: dict[str, DeltaTable] = {}
+    for table in tables:
+        if (other := first.setdefault(table.export, table)) is not table:
+            raise InputError(f"{other.name} and {table.name} are the same Delta table. Name one of them.")
 
 
 def _files(table: Any) -> dict[tuple[str, str], dict[str, Any]]:

@@ -29,14 +29,18 @@ class Query(Feed):
     def __init__(self, url: str) -> None:
         self._driver = driver_of(url)
         self._url = f"sqlite:///{sqlite_path(url).absolute()}" if self._driver == SQLITE else url
-        self.name, self.export = redact(self._url), without_password(self._url)
+        self.name, self._selected = redact(self._url), ""
         self._connection: Any = None  # one for the whole ingest, so that it counts the rows that it reads
         self._condition = ""
+
+    @property
+    def export(self) -> str:
+        return without_password(self._url) + self._selected
 
     def resume(self, cursor: Cursor | None, settings: LogSettings, stack: ExitStack) -> bool:
         rows = self._rows(settings)
         self._connection = stack.enter_context(connected(self._url))
-        self.export += rows
+        self._selected = rows
         # Another watermark may part the rows of one time, so they could not be told from changed ones.
         self.update = None if settings.watermark else "revise"
         with database_errors(self._url):

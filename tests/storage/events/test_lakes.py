@@ -47,6 +47,26 @@ def test_nights_follow_the_tables_version(store, tmp_path):
     assert (night().events, sql(store, "FROM rejected")) == (2, [])
 
 
+def test_a_table_is_followed_when_it_is_moved_or_made_anew(store, tmp_path):
+    def night():
+        store.ingest(path, LogSettings())
+        return users(store)
+
+    path = tmp_path / "lake" / "old"
+    append(path, "x", "b")
+    night()
+    shutil.rmtree(path)
+    append(path, "a", "b")
+    assert night() == ["a", "b"]
+    append(path, "b")
+    assert night() == ["a", "b", "b"]
+    path = shutil.copytree(path, path.with_name("new"))
+    with pytest.raises(InputError, match="same Delta table"):
+        store.ingest(path.parent, LogSettings())
+    DeltaTable(path).delete("user = 'a'")
+    assert night() == ["b", "b"]
+
+
 def test_only_the_tables_own_rows_leave(store, ingest, tmp_path):
     ingest("cy,tea,2024-03-01,1\n")
     for user in ("ann", "bob"):  # another table in the same place
