@@ -61,7 +61,7 @@ def _nodes(batch: Batch, mapping: Mapping) -> pa.Table:
     nodes = {"node": pc.if_else(pc.equal(sides, "target"), as_target, as_source), "side": sides}
     listed = flags(pc.not_equal(nodes["node"], ""))  # a row for nobody must not become a candidate
     if name := next(filter(None, (find(name, columns) for name in _DISPLAY_NAMES)), None):
-        nodes[NAME] = as_text(batch.table[name])
+        nodes[NAME] = pc.utf8_trim_whitespace(as_text(batch.table[name]))
     if mapping.settings.node_text is not None:
         nodes |= _text(batch, mapping.settings.node_text, name)
     if mapping.settings.node_features:

@@ -51,7 +51,7 @@ class LogSettings(Settings):
     timezone: str | None = _optional("The zone of times written without an offset; UTC unless given.")
     day_first: bool | None = _optional("Whether 01/02/2024 is the first of February.")
     keep_outliers: bool | None = _optional("Keep times in the future or far outside the rest.")
-    decimal: Literal[".", ","] | None = _optional("The decimal mark in delimited text.")
+    decimal: Literal[".", ","] | None = _optional("The decimal mark of numbers written as text.")
     separator: str | None = _optional("What separates the columns of text.", min_length=1, max_length=4)
     quote: str | None = _optional('What encloses a value in delimited text; "none" if nothing does.')
     escape: str | None = _optional("What precedes a quote inside a value, if that is not doubled.")

@@ -1,5 +1,6 @@
 """xlsx workbooks. Each sheet that holds the log counts as a file of its own."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
+from ..cells import COMMA_DECIMAL, Mark
 from ..limits import check_columns, check_expansion
 from ..names import numbered
 from ..settings import LogSettings, option
@@ -34,17 +36,25 @@ def read_workbook(
             f"{file} is not an xlsx workbook. If it is an archive, end its name in .zip."
         ) from None
     for title, heading in _tables(workbook, file, settings, narrowest).items():
-        rows = islice(enumerate(_rows(workbook[title], file), 1), heading.start, None)
+        mark = settings.decimal or _decimal_mark(workbook[title], file)
+        rows = islice(enumerate(_rows(workbook[title], file, mark), 1), heading.start, None)
         filled = (row for row in rows if row[1])
         for first in filled:
             chunk = list(chain([first], islice(filled, _BATCH_ROWS - 1)))
-            yield partial(_batch, chunk, heading, f"{file} [{title}]")
+            yield partial(_batch, chunk, heading, f"{file} [{title}]", mark)
 
 
-def _rows(sheet: Any, file: str) -> Iterator[list[str]]:
+def _decimal_mark(sheet: Any, file: str) -> Mark:
+    """Numbers that were pasted in as text may be written as 1.234,5."""
+    cells = chain.from_iterable(islice(_rows(sheet, file), _HEAD_ROWS))
+    return "," if any("." in cell and re.match(COMMA_DECIMAL, cell) for cell in cells) else "."
+
+
+def _rows(sheet: Any, file: str, mark: Mark = ".") -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some writers state a wrong size, which would cut rows off
     for row in islice(sheet.iter_rows(values_only=True), _MAX_ROWS):
-        cells = list(trimmed([text_of(value) for value in row]))
+        texts = [text_of(value).replace(".", mark if isinstance(value, float) else ".") for value in row]
+        cells = list(trimmed(texts))
         check_columns(file, len(cells))
         yield cells
 
@@ -65,10 +75,10 @@ def _tables(workbook: Any, file: str, settings: LogSettings, narrowest: int) -> 
     return chosen or headings
 
 
-def _batch(rows: list[tuple[int, list[str]]], heading: Heading, file: str) -> Batch:
+def _batch(rows: list[tuple[int, list[str]]], heading: Heading, file: str, mark: Mark) -> Batch:
     """A cell keeps its column in a sheet, so a value beside the table shifts nothing."""
     width = max(len(heading.names), *(len(cells) for _, cells in rows))
     names = heading.names + [numbered(position + 1) for position in range(len(heading.names), width)]
     columns = zip(*(cells + [""] * (width - len(cells)) for _, cells in rows), strict=True)
     table = pa.table([pa.array(column, pa.string()) for column in columns], names=names)
-    return Batch(file, table, np.array([line for line, _ in rows]), named=heading.named)
+    return Batch(file, table, np.array([line for line, _ in rows]), named=heading.named, mark=mark)

@@ -285,6 +285,22 @@ def test_digits_that_spell_dates_are_asked_about_though_they_lost_a_zero(read, t
     assert read(content, time_format=time_format).table["time"].to_pylist() == [day.value for day in days]
 
 
+def test_a_sheets_numbers_may_be_text_with_decimal_commas(tmp_path):
+    frame = pd.DataFrame(
+        {"user": "a", "item": "17.850", "time": [1, 2, 3], "price": ["1.200,5", "1.218", 1.125]}
+    )
+    frame.to_excel(tmp_path / "log.xlsx", index=False)
+    events = read_events(tmp_path / "log.xlsx", features="price")
+    assert rows(events, "target", "features") == [("17850", [price]) for price in (1200.5, 1218, 1.125)]
+
+
+def test_a_display_name_has_no_padding(read, tmp_path):
+    (tmp_path / "items.csv").write_text("item, name\nx, Green tea \n")
+    assert read("user,item,time\na,x,1\n", nodes=tmp_path / "items.csv").nodes["name"].to_pylist() == [
+        "Green tea"
+    ]
+
+
 def test_a_partition_may_hold_the_third_column(read, tmp_path):
     (tmp_path / "date=2024-03-04").mkdir()
     (tmp_path / "date=2024-03-04" / "part-0.csv").write_text("user,item\na,x\n")
