@@ -25,9 +25,12 @@ EVENT_ID = "event id"
 
 
 def _check(reason: str, holds: Callable[[Any], np.ndarray]) -> Check:
-    return Check(
-        lambda data: pa.chunked_array(list(map(holds, data.table[data.key].chunks)), pa.bool_()), error=reason
-    )
+    def verdict(data: Any) -> bool | pa.ChunkedArray:
+        """pandera takes several passes over an answer for each row, so it gets one only where a row fails."""
+        rows = list(map(holds, data.table[data.key].chunks))
+        return all(each.all() for each in rows) or pa.chunked_array(rows, pa.bool_())
+
+    return Check(verdict, error=reason)
 
 
 _ID = Column(pa.string(), _check(rejects.LOST_DIGITS, lambda ids: ~lost_digits(ids)))
