@@ -87,6 +87,13 @@ def mixing(traffic: np.ndarray) -> np.ndarray:
     return np.where(expected >= FEWEST_PAIRS, between / np.maximum(expected, 1), np.nan)
 
 
+def surely_together(traffic: np.ndarray) -> np.ndarray:
+    """By two standard errors: among many small groups, some look mixed by chance."""
+    between, inside = np.maximum(traffic + traffic.T, 1), np.maximum(traffic.diagonal(), 1)
+    error_of_log = np.sqrt(1 / between + np.add.outer(1 / inside, 1 / inside) / 4)
+    return mixing(traffic) * np.exp(-2 * error_of_log) > TOGETHER
+
+
 class _WalkBack:
     """Every change needs two witnesses: the earlier period shows one thing, and the later ones the other."""
 
@@ -110,13 +117,11 @@ class _WalkBack:
         held_out = self.rng.random(len(now)) < 0.5
         upper = self._bisection(np.concatenate([*self.pairs[:period], now[~held_out]]))
         halves = 2 * self.labels + upper
-        then, since = (
-            mixing(_traffic(halves, pairs, 2 * self.count))[::2, 1::2].diagonal()
-            for pairs in (now[held_out], later)
-        )
+        then, since = (_traffic(halves, pairs, 2 * self.count) for pairs in (now[held_out], later))
+        merged = ((mixing(then) < APART) & surely_together(since))[::2, 1::2].diagonal()
         sizes = np.bincount(halves, minlength=2 * self.count).reshape(-1, 2)
         balanced = sizes.min(1) >= SMALLEST_HALF * sizes.sum(1)
-        for group in np.flatnonzero((then < APART) & (since > TOGETHER) & balanced).tolist():
+        for group in np.flatnonzero(merged & balanced).tolist():
             self.labels[halves == 2 * group + sizes[group].argmin()] = self.count
             self.changes.append(_change(period + 1, "merge", [group, self.count], [group]))
             self.count += 1
@@ -142,10 +147,9 @@ class _WalkBack:
     def _undo_splits(self, period: int, later: np.ndarray) -> None:
         """A group that goes quiet or wakes up also mixes differently, so both parts must keep up their activity."""
         traffic = [_traffic(self.labels, pairs, self.count) for pairs in (self.pairs[period], later)]
-        then, since = map(mixing, traffic)
         before, after = ((own.sum(0) + own.sum(1)) / max(own.sum(), 1) for own in traffic)
         active = np.minimum(before, after) >= STILL_ACTIVE * np.maximum(before, after)
-        joined = (then > TOGETHER) & (since < APART) & np.outer(active, active)
+        joined = surely_together(traffic[0]) & (mixing(traffic[1]) < APART) & np.outer(active, active)
         _, families = sparse.csgraph.connected_components(joined, directed=False)
         for family in np.flatnonzero(np.bincount(families) > 1):
             parts = np.flatnonzero(families == family).tolist()

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.planted import ABSENT, planted_log
 from tests.support import events_of
 from tidegraph.pipelines.clustering import ClusterSettings, cluster_events
-from tidegraph.pipelines.clustering.timeline import gone_quiet, timeline
+from tidegraph.pipelines.clustering.timeline import TOGETHER, gone_quiet, mixing, surely_together, timeline
 from tidegraph.pipelines.prepare import prepare
 
 FOUR = np.repeat(np.arange(4), [70, 50, 40, 30])
@@ -60,6 +60,12 @@ def test_going_quiet_is_no_split():
     assert gone_quiet(groups[log.log.source], found.stops) == [
         {"period": 4, "change": "quiet", "before": [3], "after": [3]}
     ]
+
+
+def test_a_few_pairs_do_not_show_that_two_groups_were_one():
+    traffic = np.array([[800, 70], [50, 6]])
+    assert mixing(traffic)[0, 1] > TOGETHER
+    assert not surely_together(traffic)[0, 1] and surely_together(10 * traffic)[0, 1]
 
 
 def test_a_merge():
