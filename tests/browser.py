@@ -36,35 +36,49 @@ def browser():
         yield playwright.chromium.launch(executable_path=executable, args=QUIET)
 
 
+class Tab:
+    """It goes from page to page, which takes under half as long as opening a new tab for each."""
+
+    def __init__(self, browser, device):
+        self.page, self.url, self.problems = browser.new_page(**device), "", []
+        page, note = self.page, self.problems.append
+        page.set_default_timeout(120_000)  # a busy machine takes long over a page of plots
+        page.route("**/*", self._keep_inside)
+        page.on("pageerror", lambda error: note(f"script error: {error}"))
+        page.on("console", lambda message: message.type == "error" and note(message.text))
+        page.on("dialog", lambda dialog: (note(f"dialog: {dialog.message}"), dialog.dismiss()))
+
+    def open(self, address):
+        self.url = address.resolve().as_uri() if isinstance(address, Path) else address
+        self.page.goto(self.url)
+        wait_for_plots(self.page)
+        return self.page
+
+    def _keep_inside(self, route):
+        asked, server = route.request.url, urlsplit(self.url).netloc
+        if asked == self.url or (server and urlsplit(asked).netloc == server):
+            return route.continue_()
+        self.problems.append(f"request to {asked}")
+        return route.abort()
+
+
+@pytest.fixture(scope="module")
+def tabs():
+    """By whether it is a phone's."""
+    return {}
+
+
 @pytest.fixture
-def visit(browser):
-    """Opens a file or URL and waits for its plots. A script error, a dialog or an outside request fails the test."""
-    contexts = {False: browser.new_context(**DESKTOP), True: browser.new_context(**PHONE)}
-    problems = []
+def visit(browser, tabs):
+    """Opens a file or URL in place of the last one. A script error, a dialog or an outside request fails the test."""
 
     def open_page(address, phone=False):
-        url = address.resolve().as_uri() if isinstance(address, Path) else address
-
-        def keep_inside(route):
-            asked = route.request.url
-            if asked == url or (urlsplit(url).netloc and urlsplit(asked).netloc == urlsplit(url).netloc):
-                return route.continue_()
-            problems.append(f"request to {asked}")
-            return route.abort()
-
-        page = contexts[phone].new_page()
-        page.set_default_timeout(120_000)  # a busy machine takes long over a page of plots
-        page.route("**/*", keep_inside)
-        page.on("pageerror", lambda error: problems.append(f"script error: {error}"))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("dialog", lambda dialog: (problems.append(f"dialog: {dialog.message}"), dialog.dismiss()))
-        page.goto(url)
-        wait_for_plots(page)
-        return page
+        if phone not in tabs:
+            tabs[phone] = Tab(browser, PHONE if phone else DESKTOP)
+        return tabs[phone].open(address)
 
     yield open_page
-    for context in contexts.values():
-        context.close()
+    problems = [tab.problems.pop() for tab in tabs.values() for _ in range(len(tab.problems))]
     assert not problems
 
 

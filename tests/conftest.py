@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from tests.browser import browser, visit  # noqa: F401
+from tests.browser import browser, tabs, visit  # noqa: F401
 
 pytest_plugins = ["tests.services", "tests.warehouses"]
 

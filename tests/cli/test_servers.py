@@ -111,8 +111,8 @@ def test_ui_serves_three_pages_and_leaves_none_behind_when_killed(workspace, fir
             record.goto(overview.locator("#runs a", has_text=server).get_attribute("href"), timeout=120_000)
             record.get_by_text(name).first.wait_for(state="attached", timeout=120_000)
             record.close()
-        for name in ("report.html", "clusters.html"):
-            link = overview.locator(f'a[href$="{name}"]').first.get_attribute("href")
+        reports = [overview.locator(f'a[href$="{name}"]').first for name in ("report.html", "clusters.html")]
+        for link in [report.get_attribute("href") for report in reports]:
             assert visit(dashboard + link).locator(".plot").count()
         for user in ODD_USERS:
             [(target,)] = rows(
