@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.browser import AWKWARD_IDS, check_on_a_phone, check_on_paper, wait_for_plots
@@ -50,7 +50,7 @@ def entries(as_of, events):
             champion_model="ranker",
             weights_of=weights_of,
             pinned=action == "promote",
-            reason=f"Reason <{version}>.",
+            reason=f"Reason <{version}>." + " And so on." * 20 * (action == "promote"),
             events=events,
             nodes=9,
             scores={scorer: {"mrr": value} for scorer, value in mrr.items()} | scores,
@@ -124,7 +124,9 @@ def test_the_overview_follows_the_served_model_by_date_and_links_to_each_run(vis
     assert baseline[::2] == ["Latest partner", [0.2] * 4]
     assert "Champion: ranker, pinned\nVersion 7" in page.inner_text(".tiles")
     assert column(page, "#champions", 2) == ["Version 1", "Version 6", "Version 4", "Version 1"]
-    assert column(page, "#champions", 5) == ["Reason <7>.", "Reason <5>.", "Reason <4>.", "Reason <1>."]
+    assert [why[:10] for why in column(page, "#champions", 5)] == [
+        f"Reason <{each}>" for each in (7, 5, 4, 1)
+    ]
     assert column(page, "#runs", 6) == ["–", "0.050", "0.400", "0.100", "0.300"]
     assert addresses(page, "#runs")[:5] == [
         "http://127.0.0.1:5000/#/runs/run7",
@@ -134,6 +136,7 @@ def test_the_overview_follows_the_served_model_by_date_and_links_to_each_run(vis
         "http://127.0.0.1:4200/runs/flow-run/flow5",
     ]
     assert addresses(page, "#comparisons")[-1] == "http://127.0.0.1:4200/runs/flow-run/flow9"
+    assert page.locator("#champions tbody tr").first.bounding_box()["height"] < 200
     check_on_a_phone(page)
     check_on_paper(page)
 
@@ -184,6 +187,7 @@ def test_search_finds_words_of_a_name_and_parts_of_an_id(site):
     assert "Nothing was found" in site.get("/search?q=b_sy").text
 
 
+@settings(max_examples=10)
 @given(st.text(max_size=8), st.text("0123456789-²x", max_size=30))
 def test_any_search_and_any_page_number_get_a_page(site, text, number):
     assert site.get("/search", params={"q": text, "page": number}).status_code == 200

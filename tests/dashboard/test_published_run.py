@@ -30,6 +30,7 @@ def test_the_segments_agree_with_the_tables_in_the_report_and_on_the_dashboard(s
             for row in table_after(site.get(path).text, f"by-{side}")
         ]
         assert sorted(shown) == sorted(rows(first_run.workspace, query, side))
+        assert shown == sorted(shown, key=lambda row: -int(row[1]))
 
 
 def test_a_segment_has_a_page_of_members_and_a_download_that_no_spreadsheet_runs(site, first_run):
