@@ -84,7 +84,10 @@ def _one_id_a_row(
             continue
         ids, rows = split_ids(texts[role], mapping.settings.split)
         if rows is not None:
-            batch = replace(batch, table=batch.table.take(rows), lines=batch.lines[rows])
+            # A rejected row's text must not hold its neighbours in the list, where `forget` would miss them.
+            column = roles[role][0]
+            table = batch.table.take(rows).set_column(batch.table.column_names.index(column), column, ids)
+            batch = replace(batch, table=table, lines=batch.lines[rows])
             texts = {each: texts[each].take(rows) for each in ID_ROLES} | {role: tidy_ids(ids)}
         if mapping.settings.split is None:
             peers = [texts[role]] if mapping.settings.graph == "bipartite" else list(texts.values())

@@ -82,8 +82,13 @@ class Speller:
         for role in ID_ROLES:
             ids = _as_typed(as_text(table[role]), mapping.id_types.get(role))
             ids, rows = split_ids(ids, mapping.settings.split)
-            ids = clean_ids(tidy_ids(ids), mapping.whole_ids.get(role, False), part.mark)
-            table = _with(table if rows is None else table.take(rows), role, ids)
+            table = table if rows is None else table.take(rows)
+            if rows is not None and part.reasons:  # as a new ingest writes them
+                cells = zip(table["row"].to_pylist(), table[role].to_pylist(), ids.to_pylist(), strict=True)
+                table = _with(table, "row", pa.array(row.replace(whole, one) for row, whole, one in cells))
+            table = _with(
+                table, role, clean_ids(tidy_ids(ids), mapping.whole_ids.get(role, False), part.mark)
+            )
         if table.columns == stored.columns:
             return ([], [part]) if part.reasons else ([part], [])
         if part.reasons:

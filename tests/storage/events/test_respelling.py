@@ -42,6 +42,16 @@ def test_forget_hides_an_id_that_a_folders_name_escapes(store, tmp_path):
     assert "ann%40" not in stored_text(store) and "ann@" not in stored_text(store)
 
 
+@pytest.mark.parametrize("splits_later", [False, True])
+def test_a_forgotten_id_does_not_stay_in_the_list_of_an_anonymous_row(ingest, store, splits_later):
+    log = "ann,tea+jam,1,2\n,tea+jam,2,2\n"
+    if splits_later:
+        ingest(log)
+    ingest(log, split="+")
+    store.forget("jam")
+    assert sql(store, "SELECT row FROM rejected") == [(",tea,2,2",)]
+
+
 def test_a_later_split_applies_to_the_stored_events_until_it_is_undone(ingest, store):
     ingest("ann,tea+jam,1,2\n")
     assert account(ingest("ann,tea+jam,1,2\nbob,jam,2,2\n", split="+")) == (1, 2, 0)
