@@ -85,7 +85,7 @@ def test_the_weights_stay_until_a_training_is_due(workspace, first_run, night, t
 
 def test_a_losing_recipe_is_recorded_and_not_tried_again_at_once(workspace, first_run, night, capsys):
     original = contents(first_run.workspace.mlflow)
-    useless = {"model": "tgn", "epochs": 1, "learning_rate": 1e-12, "margin": 0.1}
+    useless = {"model": "tgn", "pair_history": False, "epochs": 1, "learning_rate": 1e-12, "margin": 0.1}
     result = night(1, **useless, clustering=True)
     assert (result["added"], result["promoted"], result["version"], result["champion"]) == (
         LATER_EVENTS,

@@ -86,7 +86,7 @@ def test_damage_stops_a_run_but_no_rollback(workspace, cli, name, spoil):
 def test_a_damaged_champion_lets_no_candidate_through(workspace, night):
     truncate(workspace.path / WEIGHTS)
     with pytest.raises(DamageError, match=r"weights\.safetensors"):
-        night(1, model="tgn", epochs=1, learning_rate=1e-12)
+        night(1, model="tgn", pair_history=False, epochs=1, learning_rate=1e-12)
     assert served(workspace).name == "ranker"
 
 

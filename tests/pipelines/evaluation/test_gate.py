@@ -38,7 +38,9 @@ def test_more_of_the_same_evidence_decides():
 
 
 def test_a_model_ties_with_itself_and_beats_an_untrained_one(fitted):
-    untrained = tidegraph.fit(EVENTS[:1000], "tgn", epochs=1, learning_rate=1e-12).replay(EVENTS)
+    untrained = tidegraph.fit(EVENTS[:1000], "tgn", pair_history=False, epochs=1, learning_rate=1e-12).replay(
+        EVENTS
+    )
     good, bad = (score_lists_from(each, 1100, 4000) for each in (fitted, untrained))
     assert (good.sources == bad.sources).all()
     assert (compare(good, good, 0.05).outcome, compare(bad, good, 0.05).outcome) == ("passed", "worse")

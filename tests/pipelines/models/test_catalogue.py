@@ -126,7 +126,7 @@ def test_the_signal_shares_name_the_catalogue():
 
 
 def test_a_model_that_cannot_read_the_catalogue_recommends_only_targets_with_events():
-    model = tidegraph.fit(read(products()), "jodie", epochs=1, validation=0)
+    model = tidegraph.fit(read(products()), "jodie", pair_history=False, epochs=1, validation=0)
     assert not set(model.recommend("u0", k=2 * SOLD)["target"].to_pylist()) & set(NEW)
 
 

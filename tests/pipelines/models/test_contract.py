@@ -13,6 +13,7 @@ import tidegraph
 from tests.support import example_events, with_columns
 from tidegraph.pipelines.clock import DAY
 from tidegraph.pipelines.models import MODELS
+from tidegraph.pipelines.models.pair_history import fitting
 
 QUICK = {"epochs": 2, "batch_size": 50, "device": "cpu"}
 GRAPHS = ("bipartite", "directed", "undirected")
@@ -27,6 +28,12 @@ VARIANTS = {name: (name, {}) for name in MODELS} | {
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
 pytestmark = pytest.mark.parametrize("variant", VARIANTS)
+
+
+@pytest.fixture(autouse=True)
+def brief_pair_term(monkeypatch):
+    """The promises hold however little it has learned."""
+    monkeypatch.setattr(fitting, "EPOCHS", 1)
 
 
 @cache

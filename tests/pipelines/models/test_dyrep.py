@@ -179,7 +179,9 @@ def test_initial_associations_shape_the_state_and_are_saved(text, tmp_path):
     events, path = events_of(ROWS), tmp_path / "follows.csv"
     path.write_text(text or "")
     given = path if text else pa.table({"from": ["b"], "to": ["d"]})
-    model = tidegraph.fit(events, "dyrep", epochs=1, validation=0, associations=given, **SMALL)
+    model = tidegraph.fit(
+        events, "dyrep", pair_history=False, epochs=1, validation=0, associations=given, **SMALL
+    )
     path.unlink()
     model.save(tmp_path / "model")
     loaded = tidegraph.load(tmp_path / "model").replay(events_of([("d", "b", 0), ("d", "a", 1)]))
@@ -197,7 +199,9 @@ def test_associations_that_cannot_be_used_are_refused(text, message, tmp_path):
     if text:
         (tmp_path / "follows.csv").write_text(text)
     with pytest.raises(tidegraph.InputError, match=message):
-        tidegraph.fit(events_of(ROWS), "dyrep", validation=0, associations=tmp_path / "follows.csv")
+        tidegraph.fit(
+            events_of(ROWS), "dyrep", pair_history=False, validation=0, associations=tmp_path / "follows.csv"
+        )
 
 
 def test_predicted_times_tell_a_quick_pair_from_a_slow_one():
@@ -205,7 +209,7 @@ def test_predicted_times_tell_a_quick_pair_from_a_slow_one():
         ("c", "d", step) for step in range(5, 3000, 50)
     ]
     earlier, later = events_of(sorted(rows, key=lambda row: row[2])).split(2500)
-    model = tidegraph.fit(earlier, "dyrep", epochs=2, batch_size=50)
+    model = tidegraph.fit(earlier, "dyrep", pair_history=False, epochs=2, batch_size=50)
     np.testing.assert_allclose(model.predict_time(["a", "c"], ["b", "d"]) - 2490, [10, 50], rtol=0.15)
     assert model.predict_time("stranger", "a")[0] > 2490
     errors = tidegraph.evaluate(model, later).own_measures
@@ -218,7 +222,7 @@ def test_predicted_times_tell_a_quick_pair_from_a_slow_one():
 def test_predicted_times_are_on_the_logs_calendar_and_other_models_refuse():
     events = example_events(200)
     pair = events.table["source"][:1], events.table["target"][:1]
-    model = tidegraph.fit(events, "dyrep", epochs=1)
+    model = tidegraph.fit(events, "dyrep", pair_history=False, epochs=1)
     assert events.clock.ticks(model.predict_time(*pair)[0]) > model.newest
     with pytest.raises(tidegraph.SettingsError, match="JODIE does not predict times"):
-        tidegraph.fit(events, "jodie", epochs=1).predict_time(*pair)
+        tidegraph.fit(events, "jodie", pair_history=False, epochs=1).predict_time(*pair)

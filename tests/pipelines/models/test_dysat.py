@@ -83,7 +83,7 @@ def test_it_learns_communities_and_places_a_newcomer_by_its_partners(loss):
         for step, (u, v) in enumerate(rng.integers(8, size=(300, 2)))
     ]
     settings = {"validation": 0, "dimensions": 32, "snapshots": 4, "steps": 4}
-    model = tidegraph.fit(events_of(rows), "dysat", **settings | loss)
+    model = tidegraph.fit(events_of(rows), "dysat", pair_history=False, **settings | loss)
     model.observe(events_of([("new", f"b{turn % 8}", 300 + 25 * turn) for turn in range(12)]))
     for source, community in (("a0", "a"), ("b0", "b"), ("new", "b")):
         assert {name[0] for name in model.recommend(source, 4, 900)["target"].to_pylist()} <= {community, "n"}
@@ -91,7 +91,7 @@ def test_it_learns_communities_and_places_a_newcomer_by_its_partners(loss):
 
 def test_embeddings_by_step_cover_empty_periods_and_late_arrivals():
     rows = [("a", "b", 0), ("b", "c", 1), ("a", "d", 4), ("c", "d", 5)]
-    model = tidegraph.fit(events_of(rows), "dysat", epochs=1, validation=0, **SMALL)
+    model = tidegraph.fit(events_of(rows), "dysat", pair_history=False, epochs=1, validation=0, **SMALL)
     table = model.embed_steps(["a", "d"])
     assert table.select(["node", "step", "time"]).to_pydict() == {
         "node": ["a"] * 3 + ["d"] * 3,
@@ -106,7 +106,9 @@ def test_embeddings_by_step_cover_empty_periods_and_late_arrivals():
     "settings", [{"period": "1d"}, {"period": "1mo"}, {"snapshot_events": 70}, {"snapshots": 1}]
 )
 def test_it_trains_on_any_cut_of_the_log(settings):
-    model = tidegraph.fit(example_events(300), "dysat", epochs=1, dimensions=16, **settings)
+    model = tidegraph.fit(
+        example_events(300), "dysat", pair_history=False, epochs=1, dimensions=16, **settings
+    )
     assert model.training.epochs[0].loss > 0
     assert len(model.recommend(k=1)) > 0
 
@@ -120,7 +122,7 @@ def test_it_trains_on_any_cut_of_the_log(settings):
 )
 def test_settings_that_clash_are_refused(settings, message):
     with pytest.raises(tidegraph.SettingsError, match=message):
-        tidegraph.fit(example_events(300), "dysat", **settings)
+        tidegraph.fit(example_events(300), "dysat", pair_history=False, **settings)
 
 
 def test_a_sample_of_equal_neighbours_gives_the_embedding_that_all_would():

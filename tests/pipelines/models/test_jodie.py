@@ -147,7 +147,7 @@ def test_codes_are_nearly_orthonormal_and_blank_for_untrained_nodes():
 @pytest.mark.parametrize("t_batch", [False, True])
 def test_it_learns_and_erases_a_node(t_batch):
     events = example_events(1200)
-    model = tidegraph.fit(events, "jodie", epochs=3, batch_size=50, t_batch=t_batch)
+    model = tidegraph.fit(events, "jodie", pair_history=False, epochs=3, batch_size=50, t_batch=t_batch)
     assert max(epoch.validation for epoch in model.training.epochs) > 0.65
     assert model.model.static.weight[1].any()
     model.forget(events.table["source"][0].as_py())

@@ -101,7 +101,7 @@ def test_a_capped_epoch_follows_only_its_events_and_the_model_observes_all(name,
     assert 335 <= batches[0][0] <= 350 and 400 <= batches[-1][1] <= 420
     assert [start for start, _ in batches[1:]] == [stop for _, stop in batches[:-1]]
 
-    fitted = tidegraph.fit(events, name, epochs=1, train_events=50, **settings)
+    fitted = tidegraph.fit(events, name, pair_history=False, epochs=1, train_events=50, **settings)
     pairs = events.table["source"][:30], events.table["target"][:30]
     np.testing.assert_array_equal(fitted.score(*pairs), fitted.replay(events).score(*pairs))
 

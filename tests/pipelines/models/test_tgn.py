@@ -159,10 +159,10 @@ def test_scores_and_gradients_equal_the_plain_version(settings):
 
 def test_training_learns_the_example():
     events = example_events(3000)
-    model = tidegraph.fit(events[:2500], "tgn", epochs=4, batch_size=100)
+    model = tidegraph.fit(events[:2500], "tgn", pair_history=False, epochs=4, batch_size=100)
     assert tidegraph.evaluate(model, events[2500:], sample=300).metrics["auc"] > 0.7
 
 
 def test_heads_must_divide_the_dimensions():
     with pytest.raises(tidegraph.SettingsError, match="multiple of heads=3"):
-        tidegraph.fit(example_events(100), "tgn", heads=3)
+        tidegraph.fit(example_events(100), "tgn", pair_history=False, heads=3)

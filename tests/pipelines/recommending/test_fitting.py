@@ -18,7 +18,7 @@ EVENTS = with_columns(
     kind=["view"] * 300 + ["order"] * 200,
 )
 EARLIER, LATER = EVENTS.split("2024-03-01")
-SMALL = {"dimensions": 8, "batch_size": 100}
+SMALL = {"pair_history": False, "dimensions": 8, "batch_size": 100}
 
 
 def test_fit_ends_on_all_events_for_the_epochs_that_did_best():

@@ -39,7 +39,7 @@ def test_an_id_that_a_spreadsheet_rounded_is_refused(tmp_path):
 
 def fit(**settings):
     rows = [(step % 5, TARGETS[step % 6], step) for step in range(60)]
-    return tidegraph.fit(events_of(rows, "bipartite"), "jodie", epochs=1, **settings)
+    return tidegraph.fit(events_of(rows, "bipartite"), "jodie", pair_history=False, epochs=1, **settings)
 
 
 def blocked(model):

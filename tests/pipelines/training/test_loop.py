@@ -10,7 +10,7 @@ from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.training import choose_device, loop, train
 from tidegraph.pipelines.training.model import Objective
 
-SMALL = {"tgn": {"dimensions": 8, "time_dimensions": 8}, "ranker": {}}
+SMALL = {"tgn": {"dimensions": 8, "pair_history": False, "time_dimensions": 8}, "ranker": {}}
 
 
 def trained(name="tgn", checkpoint=None, events=None, **settings):
