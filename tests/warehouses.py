@@ -52,7 +52,18 @@ def sqlite(tmp_path):
     return Database(f"sqlite:///{tmp_path}/shop #1.db")
 
 
-@pytest.fixture(params=["postgres", "sqlite"])
+@pytest.fixture
+def other_database(tmp_path, monkeypatch):
+    """DuckDB's ADBC driver, installed under a name that tidegraph does not know."""
+    (package := tmp_path / "packages" / "adbc_driver_other").mkdir(parents=True)
+    (package / "dbapi.py").write_text(
+        "from adbc_driver_duckdb import dbapi\ndef connect(uri): return dbapi.connect(uri.removeprefix('other://'))"
+    )
+    monkeypatch.syspath_prepend(package.parent)
+    return Database(f"other://{tmp_path}/shop.duckdb")
+
+
+@pytest.fixture(params=["postgres", "sqlite", "other_database"])
 def database(request):
     return request.getfixturevalue(request.param)
 
