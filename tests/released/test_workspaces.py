@@ -1,6 +1,7 @@
 """A whole workspace that 0.2.0 made: a run, an erasure, and a run whose candidate lost. Never write it again."""
 
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import mlflow
 import pandas as pd
 import pytest
 
+from tests.dashboard_site import serving, table_after
 from tests.services import rows, served
 from tidegraph.storage.pyfunc import Package
 from tidegraph.storage.registry import Registry
@@ -71,3 +73,17 @@ def test_its_damage_is_repaired_though_it_has_no_copies_or_checksums(old, cli, n
     assert (
         cli("status", *PLACE)["champion"] == 4 and weights(old) == first and rows(old, BROKEN_RULES) == [(0,)]
     )
+
+
+def test_the_dashboard_shows_it_before_any_new_run(old):
+    with serving(old) as site:
+        pages = {"/node?id=user-1", "/node?id=item-2", "/search?q=user"}
+        for start in ("/", "/segments"):
+            pages |= set(re.findall(r'href="(/[^"]*)"', site.get(start).text))
+        assert {"/segments/0", "/segments/1"} < pages
+        assert [path for path in pages if site.get(path).status_code != 200] == []
+        shown = [row[1] for row in table_after(site.get("/node?id=user-1").text, "recommendations")]
+        members = sum(int(row[1]) for row in table_after(site.get("/segments").text, "by-source"))
+    query = "SELECT target FROM recommendations WHERE source = 'user-1' ORDER BY rank"
+    assert shown == [target for (target,) in rows(old, query)]
+    assert [(members,)] == rows(old, "SELECT count(*) FROM clusters WHERE side = 'source'")
