@@ -33,11 +33,20 @@ def picked_tags(
 
 
 def picked_nodes(picks: sparse.csr_array, labels: np.ndarray, k: int) -> list[np.ndarray]:
-    return [nodes[:MOST_PARTNERS] for nodes, _ in _overrepresented(picks, labels, k, 0)]
+    """By cluster, the nodes that its members favour.
+
+    Where shares differ too widely between members to prove that, the number of members who pick a node may.
+    """
+    proven, favoured = (_overrepresented(picks, labels, k, 0, least_t) for least_t in (LEAST_T, 0))
+    widespread = _overrepresented(picks.sign(), labels, k, 0)
+    return [
+        np.concatenate([sure, likely[np.isin(likely, np.setdiff1d(wide, sure))]])[:MOST_PARTNERS]
+        for (sure, _), (likely, _), (wide, _) in zip(proven, favoured, widespread, strict=True)
+    ]
 
 
 def _overrepresented(
-    shares: sparse.csr_array, labels: np.ndarray, k: int, least: float | np.ndarray
+    shares: sparse.csr_array, labels: np.ndarray, k: int, least: float | np.ndarray, least_t: float = LEAST_T
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """By cluster, the columns of `shares` [members, columns] with their strength, share × ln lift, strongest first.
 
@@ -59,7 +68,7 @@ def _overrepresented(
         # Welch's variance or the pooled one, whichever is larger: a few members may all lack a thing by chance.
         variance = np.maximum(inside / size + outside / others, inside / others + outside / size)
         lift = mean / (rest + mean / others)  # finite where no other member has it
-        clear = (lift >= LEAST_LIFT) & (mean - rest >= LEAST_T * np.sqrt(variance.clip(0)))
+        clear = (lift >= LEAST_LIFT) & (mean - rest >= least_t * np.sqrt(variance.clip(0)))
         kept = np.flatnonzero(
             clear & (mean >= np.broadcast_to(least, shares.shape[1])[columns]) & (holders >= FEWEST_HOLDERS)
         )

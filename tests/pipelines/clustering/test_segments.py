@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import tidegraph
 from tests.dashboard_site import table_after
 from tidegraph.pipelines.clustering import Clustering, ClusterSettings, cluster_events
 from tidegraph.pipelines.clustering.names import NO_TASTE, segment_names
+from tidegraph.pipelines.clustering.traits import picked_nodes
 from tidegraph.pipelines.ingest.conditions import select
 from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.reports.clusters import cluster_report
@@ -113,6 +115,17 @@ def test_the_sides_are_counted_and_described_apart(tmp_path):
 def test_where_all_pick_alike_no_segment_has_a_taste():
     names = segment_names(clustered(loyalty=0)[0].report)
     assert names == {cluster: f"{NO_TASTE} ({cluster})" for cluster in range(3)}
+
+
+def test_what_all_members_pick_names_them_however_unevenly_but_buying_more_of_everything_does_not():
+    labels, counts = np.repeat([0, 1, 2], 10), np.zeros((30, 40))
+    counts[:, 1] = counts[:10, 0] = 1
+    counts[0, 0] = 1000
+    counts[:10, 1] = 200
+    counts[10:20, 2:] = 1
+    counts[20:, 2:] = 38 * (np.arange(38) % 10 == np.arange(10)[:, None])
+    named_after = picked_nodes(sparse.csr_array(counts / counts.sum(1, keepdims=True)), labels, 3)
+    assert 0 in named_after[0] and not len(named_after[1])
 
 
 def test_a_forgotten_id_leaves_the_name_that_was_made_from_it():
