@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 from prefect import get_client
 
-from tests.services import Command
+from tests.services import Command, free_port
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 BRIEFLY = ["--set=epochs=1", "--set=encoder=none", "--set=sample=60", "--set=cluster_reruns=0"]
@@ -30,8 +30,10 @@ def test_its_commands_run_and_print_what_it_shows(cli, team_prefect, monkeypatch
             if kind == "toml":
                 Path("tidegraph.toml").write_text(block)
             elif kind == "text":
-                first_line = " ".join(outline(block.splitlines()[0]))
-                assert first_line in " ".join(outline(printed))
+                has_scores = re.search(
+                    r" 0\.\d", block
+                )  # which a brief training changes, and the order with them
+                assert set(outline(block.splitlines()[0] if has_scores else block)) <= set(outline(printed))
             else:
                 printed = ""
                 for program, *arguments in map(shlex.split, block.splitlines()):
@@ -41,6 +43,8 @@ def test_its_commands_run_and_print_what_it_shows(cli, team_prefect, monkeypatch
                         program = sys.executable if program == "python" else program
                         printed += subprocess.check_output([program, *arguments], text=True)
                     elif arguments[0] in STAYING_UP:
+                        # So that `ui` starts no MLflow server, which its own test does. Nothing calls this address.
+                        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
                         staying_up[arguments[0]] = stack.enter_context(Command(*arguments, "--port=0"))
                     else:
                         printed += cli(*arguments, *BRIEFLY * (arguments[0] == "run"), with_progress=True)
