@@ -76,15 +76,17 @@ def own_columns(parts: Sequence[Part], mapping: Mapping, vectors: bool = False) 
     return own
 
 
-def event_table(part: Part, own: dict[str, str], mapping: Mapping, part_store: PartStore) -> pa.Table:
+def event_table(
+    part: Part, own: dict[str, str], mapping: Mapping, part_store: PartStore, roles: Sequence[str] = ROLES
+) -> pa.Table:
     wanted = (mapping.settings.kind, *mapping.feature_names, *own.values())
-    table = part_store.read(part, [*ROLES, *set(filter(None, map(part.stored_name, wanted)))])
+    table = part_store.read(part, [*roles, *set(filter(None, map(part.stored_name, wanted)))])
 
     def column(written: object) -> pa.Array:
         stored = part.stored_name(written)
         return table[stored] if stored else pa.repeat("", part.rows)
 
-    columns = {role: table[role] for role in ROLES}
+    columns = {role: table[role] for role in roles}
     if mapping.settings.kind:
         columns["kind"] = tidy_ids(column(mapping.settings.kind))
     if names := mapping.feature_names:

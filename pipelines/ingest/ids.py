@@ -69,6 +69,7 @@ def survey_ids(texts: pa.Array, mark: Mark, role: str, rows: np.ndarray, evidenc
         evidence.note(f"{role} whole", rows)
         return False
     whole, blank, formatted = flags(pc.ascii_is_decimal(texts)), among(texts, BLANKS), _formatted(texts, mark)
+    evidence.note("lost digits", lost_digits(texts))
     evidence.note(f"{role} whole", (whole | formatted) & rows)
     evidence.note(f"{role} other", ~(whole | formatted | blank) & rows)
     if is_untidy := bool(blank.any() or formatted.any()):

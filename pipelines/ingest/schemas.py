@@ -33,7 +33,7 @@ def _check(reason: str, holds: Callable[[Any], np.ndarray]) -> Check:
     return Check(verdict, error=reason)
 
 
-_ID = Column(pa.string(), _check(rejects.LOST_DIGITS, lambda ids: ~lost_digits(ids)))
+_ID = Column(pa.string(), _check(rejects.LOST_DIGITS, lambda ids: ~lost_digits(ids)), required=False)
 _FEATURES = Column(checks=_check(rejects.BAD_FEATURE, all_finite), required=False)
 NODES = DataFrameSchema(
     {

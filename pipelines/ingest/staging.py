@@ -49,6 +49,7 @@ class Staged(BaseModel):
     cut_short: list[str] = []  # stored parts whose last row turned out to be half a line
     cursors: dict[str, Cursor] = {}  # where the feeds that were read go on
     rejected_kinds: dict[str, int] = {}
+    has_rounded_ids: bool = False
     notes: list[str] = []
 
     def skipping(self, stamps: Container[str]) -> Self:
@@ -184,8 +185,12 @@ def _stage_sources(
         [part.model_copy(update={"export": logs[part.position].export}) for part in each]
         for each in (parts, rejects)
     )
-    kinds = evidence.rejected_kinds
-    return Staged(mapping=decided, logs=logs, parts=parts, rejects=rejects, rejected_kinds=kinds, notes=notes)
+    staged = Staged(mapping=decided, logs=logs, parts=parts, rejects=rejects, notes=notes)
+    staged.rejected_kinds, staged.has_rounded_ids = (
+        dict(evidence.rejected_kinds),
+        bool(evidence["lost digits"]),
+    )
+    return staged
 
 
 def _pending(sources: list[Source], settings: LogSettings) -> Work:

@@ -14,6 +14,7 @@ from .assembly import event_table, in_pieces, own_columns
 from .cells import joined
 from .columns import printable
 from .mapping import Mapping
+from .names import ROLES
 from .parts import Part, PartStore, count_reasons, count_rows
 from .schemas import EVENT_ID, event_schema, failures, own_failures, own_schema
 from .settings import option
@@ -33,9 +34,11 @@ def validate(staged: Staged, part_store: PartStore, stored: Sequence[Part] = ())
     checks = settings.checks and own_schema(settings.checks)
     own = own_columns(staged.parts, mapping) if checks else {}
     own |= {EVENT_ID: str(settings.event_id)} if settings.event_id else {}
+    # Reading all ids back would add a tenth to an ingest, so they come only where a check can fail on one.
+    roles = ROLES if checks or staged.has_rounded_ids else ["time"]
 
     def read(some: list[Part]) -> tuple[list[Part], pa.Table]:
-        return some, pa.concat_tables(event_table(part, own, mapping, part_store) for part in some)
+        return some, pa.concat_tables(event_table(part, own, mapping, part_store, roles) for part in some)
 
     parts, rejected, kinds, lost_kinds = [], list(staged.rejects), set(), Counter(staged.rejected_kinds)
     for some, table in in_threads(read, zip(in_pieces(staged.parts))):
