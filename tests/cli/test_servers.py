@@ -4,6 +4,7 @@ import shutil
 import httpx
 import pytest
 
+from tests.dashboard_site import text_of
 from tests.services import ODD_USERS, Command, eventually, rows
 from tidegraph.storage.workspace import Workspace
 from tidegraph.tasks.erasure import forget
@@ -105,12 +106,12 @@ def test_ui_serves_three_pages_and_leaves_none_behind_when_killed(workspace, fir
         overview = visit(dashboard)
         name = run.json()["run"]["info"]["run_name"].removesuffix(" backtest ranker")
         assert re.fullmatch(r"[\d-]{10} [\d:]{8} tidegraph-workspace", name)
+        record = browser.new_page()
+        record.route(lambda url: not url.startswith((mlflow, prefect)), lambda route: route.abort())
         for server in ("MLflow", "Prefect"):
-            record = browser.new_page()
-            record.route(lambda url: not url.startswith((mlflow, prefect)), lambda route: route.abort())
             record.goto(overview.locator("#runs a", has_text=server).get_attribute("href"), timeout=120_000)
             record.get_by_text(name).first.wait_for(state="attached", timeout=120_000)
-            record.close()
+        record.close()
         reports = [overview.locator(f'a[href$="{name}"]').first for name in ("report.html", "clusters.html")]
         for link in [report.get_attribute("href") for report in reports]:
             assert visit(dashboard + link).locator(".plot").count()
@@ -118,7 +119,7 @@ def test_ui_serves_three_pages_and_leaves_none_behind_when_killed(workspace, fir
             [(target,)] = rows(
                 workspace, "SELECT target FROM recommendations WHERE source = ? AND rank = 1", user
             )
-            text = visit(str(httpx.URL(f"{dashboard}/node", params={"id": user}))).inner_text("body")
+            text = text_of(httpx.get(f"{dashboard}/node", params={"id": user}, timeout=60).text)
             assert user in text and target in text
 
         command.process.kill()
