@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.browser import AWKWARD_IDS, check_on_a_phone, check_on_paper, wait_for_plots
 from tests.dashboard_site import serving, table_after, text_of
 from tidegraph.dashboard.health import notices
+from tidegraph.dashboard.segments import members_to_download
 from tidegraph.pipelines.clock import DAY
 from tidegraph.pipelines.ingest import LogSettings
 from tidegraph.pipelines.reports.page import render_page
@@ -74,6 +75,7 @@ def published(folder, time_unit="s", start=1_700_000_000):
         "reason": AWKWARD_IDS,
     }
     clusters = {"node": ["7", "=1+1"], "side": ["source"] * 2, "cluster": [3, 3], "confidence": [0.75, 1.0]}
+    clusters["value"] = [8876.939842224121, None]
     answers = {"recommendations": [pa.table(lists)], "clusters": [pa.table(clusters)]}
     with workspace.writing():
         (names := workspace.scratch / "films.csv").write_text(
@@ -200,6 +202,11 @@ def test_a_history_comes_whole_in_pages_with_long_ids_told_apart(site):
     assert 'href="?id=busy&amp;source_page=2#source-events">Next' in pages[0] and "Next" not in pages[2]
     shown = {target for _, target, _ in events}
     assert len(shown) == 2 and all("…" in target and len(target) <= 60 for target in shown)
+
+
+def test_a_members_value_is_downloaded_without_the_noise_of_single_precision(tmp_path):
+    with published(tmp_path).connect() as db:
+        assert members_to_download(db, 3, ["source"]).select("value").fetchall() == [(8876.94,), (None,)]
 
 
 def test_it_opens_with_how_the_last_night_went(tmp_path):

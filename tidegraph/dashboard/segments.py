@@ -13,7 +13,7 @@ from .rows import Page, page_of, rows
 # Events' values are kept in single precision, so further digits of their sum would be noise.
 MEMBERS = """
     SELECT node, side, clusters.name, cluster, cluster_name, confidence, clusters.events,
-           clusters.value::FLOAT AS value, probability, forecasts.value AS expected_value
+           printf('%.7g', clusters.value)::DOUBLE AS value, probability, forecasts.value AS expected_value
     FROM clusters LEFT JOIN forecasts ON node = source AND side <> 'target' WHERE cluster = $cluster"""
 BEST_FIRST = "side, value DESC NULLS LAST, events DESC NULLS LAST, confidence DESC, node"
 # What a report of an earlier release may lack.
