@@ -121,7 +121,7 @@ def _days(
     evidence.note("either first", has_day & has_month & (by_day != by_month), texts)
     tomorrow = np.datetime64("today") + np.timedelta64(1, "D")
     evidence.note("year first", (has_day | has_month) & (by_year <= tomorrow), texts)
-    days: np.ndarray = np.where(np.isnat(sure), by_day if day_first else by_month, sure)
+    days = np.select([np.isnat(sure)], [by_day if day_first else by_month], sure)
     return days.astype(np.int64), ~np.isnat(days)
 
 

@@ -68,7 +68,7 @@ def survey_joined(texts: pa.Array, peers: list[pa.Array], role: str, evidence: E
     for separator in (each for each in _SEPARATORS if may_hold(texts, each)):
         cells = pc.unique(texts.filter(pc.match_substring(texts, separator))[:_SAMPLE])
         cells = cells.filter(~flags(has_number_format(cells, ".")))
-        pieces = [_pieces(cell, separator) for cell in cells.to_pylist()]
+        pieces = [_ids_in(cell, separator) for cell in cells.to_pylist()]
         wanted = list({piece for each in pieces for piece in each})
         alone = {name for ids in peers for name in pc.unique(ids.filter(among(ids, wanted))).to_pylist()}
         alone |= {each[0] for each in pieces} & {piece for each in pieces for piece in each[1:]}

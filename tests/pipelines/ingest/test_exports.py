@@ -89,7 +89,7 @@ def test_a_list_of_objects_is_no_id(read):
     assert len(read(content, "log.jsonl", target="to.mail", graph="directed")) == 2
 
 
-@pytest.mark.parametrize("cell", ["b;c", "b | c", '"{b,c}"'])
+@pytest.mark.parametrize("cell", ["b;c", "b;c;", "b | c", '"{b,c}"'])
 def test_ids_joined_in_a_cell_are_asked_about(read, cell):
     content = f"from,to,time\nb,c,1\na,{cell},2\n"
     assert rows(read(content, **advice(read, content)), "target") == [("c",), ("b",), ("c",)]
