@@ -43,32 +43,19 @@ def partition(
 
     `before` is each point's cluster in the previous run, or -1. Those clusters go on unless others fit clearly better.
     """
-    rows, old = sample_rows(len(points), MOST_POINTS, rng), np.full(len(points), -1)
-    some, some_weights = points[rows], weights[rows]
-    starts, refinements = (
-        [by_position(some, some_weights, k, rng) for _ in range(STARTS_COMPARED)],
-        REFINEMENTS,
-    )
-    linked = []
-    if traffic and k <= MOST_LINKED and (needed := agreement(starts) + CLEARLY_STEADIER) < 1:
-        linked = [by_links(points, weights, k, rng, traffic)[rows] for _ in range(STARTS_COMPARED)]
-    if linked and agreement(linked) > needed and not _is_lopsided(linked[0], some_weights):
+    rows = sample_rows(len(points), MOST_POINTS, rng)
+    before = np.full(len(points), -1) if before is None else before
+    starts = [by_position(points[rows], weights[rows], k, rng) for _ in range(STARTS_COMPARED)]
+    if traffic and (linked := _steadier_by_links(points, weights, k, rng, traffic, agreement(starts))):
+        grouped = consensus([each[rows] for each in linked], weights[rows], k, rng)
+        heirs = counts(before[rows] + 1, grouped, (before.max() + 2, k)).argmax(1)
         # More than one step would pull these clusters back towards round ones.
-        first, refinements = consensus(linked, some_weights, k, rng), 1
-        if before is not None:
-            heirs = counts(before[rows] + 1, first, (before.max() + 2, k)).argmax(1)
-            old = np.where(before >= 0, heirs[before + 1], -1)
+        old, refinements = np.where(before >= 0, heirs[before + 1], -1), 1
     else:
-        starts += [by_position(some, some_weights, k, rng) for _ in range(STARTS - len(starts))]
-        first = consensus(starts, some_weights, k, rng)
-        if before is not None and len(ids := np.unique(before[before >= 0])) == k:
-            numbered = np.where(before >= 0, np.searchsorted(ids, before), -1)
-            grown = cluster_means(points[before >= 0], numbered[before >= 0], k)
-            kept = converged(KMeans(k, init=grown), some, some_weights)
-            least = some_weights @ pairwise_distances_argmin_min(some, cluster_means(some, first, k))[1] ** 2
-            if kept.inertia_ <= (1 + KEEP_PREVIOUS_WITHIN) * least:
-                first, old = kept.labels_, numbered
-    slopes, offsets = _mixture(some, first, k, refinements)
+        starts += [by_position(points[rows], weights[rows], k, rng) for _ in range(STARTS - len(starts))]
+        fresh, refinements = consensus(starts, weights[rows], k, rng), REFINEMENTS
+        grouped, old = _previous_unless_worse(points, weights, k, rows, fresh, before)
+    slopes, offsets = _mixture(points[rows], grouped, k, refinements)
     labels, confidence = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
     for first in range(0, len(points), ROWS_AT_ONCE):
         chunk = slice(first, first + ROWS_AT_ONCE)
@@ -82,6 +69,32 @@ def partition(
         labels[row], confidence[row] = empty, softmax(points[row] @ slopes + offsets)[empty]
     by_size = np.argsort(-np.bincount(labels), kind="stable")
     return Partition(np.argsort(by_size).astype(np.int32)[labels], confidence)
+
+
+def _steadier_by_links(
+    points: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator, traffic: Traffic, than: float
+) -> list[np.ndarray]:
+    """Starts by links, or none unless their agreement is clearly higher."""
+    if k > MOST_LINKED or than + CLEARLY_STEADIER >= 1:
+        return []
+    starts = [by_links(points, weights, k, rng, traffic) for _ in range(STARTS_COMPARED)]
+    return (
+        starts if agreement(starts) > than + CLEARLY_STEADIER and not _is_lopsided(starts[0], weights) else []
+    )
+
+
+def _previous_unless_worse(
+    points: np.ndarray, weights: np.ndarray, k: int, rows: np.ndarray, fresh: np.ndarray, before: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The clusters of the `rows`, and for every point the one that it had, or -1."""
+    if len(ids := np.unique(before[before >= 0])) == k:
+        numbered, some = np.where(before >= 0, np.searchsorted(ids, before), -1), points[rows]
+        grown = cluster_means(points[before >= 0], numbered[before >= 0], k)
+        kept = converged(KMeans(k, init=grown), some, weights[rows])
+        least = weights[rows] @ pairwise_distances_argmin_min(some, cluster_means(some, fresh, k))[1] ** 2
+        if kept.inertia_ <= (1 + KEEP_PREVIOUS_WITHIN) * least:
+            return kept.labels_, numbered
+    return fresh, np.full(len(points), -1)
 
 
 def _is_lopsided(labels: np.ndarray, weights: np.ndarray) -> bool:
@@ -129,9 +142,12 @@ def choose_k(
             lopsided.add(k)
     means = {k: float(widths[k].mean()) for k in sorted(set(candidates) - lopsided) or candidates}
     best = max(means, key=means.__getitem__)
-    if previous in means and means[previous] >= (1 - KEEP_PREVIOUS_WITHIN) * means[best]:
+    error = widths[best].std() / len(points) ** 0.5
+    if previous in means and means[best] - means[previous] <= max(
+        KEEP_PREVIOUS_WITHIN * means[best], 4 * error
+    ):
         return previous, means
-    enough = means[best] - 2 * widths[best].std() / len(points) ** 0.5
+    enough = means[best] - 2 * error
     return next(k for k, mean in means.items() if mean >= enough), means
 
 
