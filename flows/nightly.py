@@ -50,7 +50,7 @@ def run(
         return outcome(place, stored, plan is not None, setup.changes)
 
 
-def _publish(night: Night, stored: IngestResult) -> None:
+def _publish(night: "Night", stored: "IngestResult") -> None:
     from ..tasks import release, scoring, training, watching
     from ..tasks.release import Choice
 

@@ -22,7 +22,7 @@ class Rhythm(BaseModel):
     since: AwareDatetime
 
     @classmethod
-    def resumed(cls, file: Path, when: Schedule, now: datetime) -> Rhythm:
+    def resumed(cls, file: Path, when: Schedule, now: datetime) -> "Rhythm":
         """The one in `file` if it has this schedule. Otherwise a new one starts now, and is written there."""
         new = cls(cron=when.cron, every=when.interval, zone=when.timezone, since=now)
         with suppress(FileNotFoundError, ValidationError):

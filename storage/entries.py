@@ -66,7 +66,7 @@ class Entry(BaseModel):
     flow_run_id: str | None = None  # Prefect's
     scores: MetricsByScorer = {}  # only those that this run measured
 
-    def following(self, **facts: Any) -> Entry:
+    def following(self, **facts: Any) -> "Entry":
         """Of a publication that neither trains nor takes in events."""
         blank = {"trained": False, "promoted": False, "added": 0, "scores": {}, "published_at": now()}
         served = {"version": self.champion, "model": self.champion_model, "flow_run_id": None}

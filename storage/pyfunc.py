@@ -49,7 +49,7 @@ class Package:
         folder = self.content / CLUSTERING
         return Clustering.load(folder) if folder.exists() else None
 
-    def loaded(self) -> Package:
+    def loaded(self) -> "Package":
         """With all of it read now, because the folder may be deleted while the model lives."""
         _ = self.recommender, self.clustering
         return self
@@ -63,7 +63,7 @@ class Package:
         wanted = TARGET if side == "target" else SOURCE
         return len(nodes.filter((pc.field("id") == node) & (pc.field("side") == wanted))) > 0
 
-    def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    def predict(self, model_input: "pd.DataFrame", params: Mapping[str, Any] | None = None) -> "pd.DataFrame":
         from mlflow.exceptions import MlflowException
 
         params = dict(params or {})
@@ -116,7 +116,7 @@ def save_package(
         )
 
 
-def _signature() -> ModelSignature:
+def _signature() -> "ModelSignature":
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import AnyType

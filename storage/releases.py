@@ -91,7 +91,7 @@ class Release(BaseModel):
             or (thorough and _checksum(path) != checksum)
         ]
 
-    def verified(self, thorough: bool = False) -> Release:
+    def verified(self, thorough: bool = False) -> "Release":
         for path in self.damaged_files(thorough)[:1]:
             raise DamageError(
                 f"{path} is missing or damaged, so the published release is not whole. {REPAIR}"

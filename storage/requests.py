@@ -57,7 +57,7 @@ class Question:
     def __len__(self) -> int:
         return max(map(len, self.ids.values()), default=0)
 
-    def __getitem__(self, rows: slice) -> Question:
+    def __getitem__(self, rows: slice) -> "Question":
         return replace(self, ids={column: ids[rows] for column, ids in self.ids.items()})
 
 

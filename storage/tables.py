@@ -77,7 +77,7 @@ COLUMNS = {
 
 
 def write_tables(
-    folder: Path, answers: Mapping[str, Iterable[pa.Table]], entries: list[Entry], clock: Clock
+    folder: Path, answers: Mapping[str, Iterable[pa.Table]], entries: "list[Entry]", clock: Clock
 ) -> None:
     """`answers` are the champion's tables, by name and in parts; `entries` make `runs` and `metrics`."""
     runs: list[dict[str, Any]] = [
@@ -103,7 +103,7 @@ def table_path(folder: Path, name: str) -> Path:
     return folder / f"{name}.parquet"
 
 
-def attach(connection: DuckDBPyConnection, folder: Path) -> None:
+def attach(connection: "DuckDBPyConnection", folder: Path) -> None:
     """A view of each table but `nodes`, which the store has more of. What the release lacks is empty, or null."""
     for name in COLUMNS.keys() - {"nodes"}:
         empty = connection.from_arrow(_schema(name, True).empty_table())

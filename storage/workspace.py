@@ -60,7 +60,7 @@ class Workspace:
         self._check()
 
     @property
-    def store(self) -> EventStore:
+    def store(self) -> "EventStore":
         from .events import EventStore
 
         store = EventStore(self.events)
@@ -75,7 +75,7 @@ class Workspace:
     def has_published(self) -> bool:
         return self.release_copy.exists() or any(self.releases.glob("[0-9]*/recommendations.parquet"))
 
-    def require(self) -> Workspace:
+    def require(self) -> "Workspace":
         if not self.exists():
             raise InputError(
                 f"There is no workspace at {self.path}. Make one with `tidegraph run LOG`, "
@@ -154,7 +154,7 @@ class Workspace:
             for folder in made:
                 folder.rmdir()
 
-    def connect(self) -> DuckDBPyConnection:
+    def connect(self) -> "DuckDBPyConnection":
         """DuckDB with a view of the events, the rejects and each table of one release."""
         from ..pipelines.duck import connect
         from .tables import attach

@@ -29,7 +29,7 @@ class Prepared:
         rules: ModelSettings,
         horizon: int | None,
         staged: Path | None = None,
-    ) -> Prepared:
+    ) -> "Prepared":
         """The events that the store has, or will have once `staged` is committed."""
         path = scratch / f"events-{uuid4().hex}.parquet"
         events = store.write_event_file(path, rules.where, rules.goal, rules.value, staged)

@@ -28,7 +28,7 @@ class Scores:
     scored: Scored
 
     @classmethod
-    def read(cls, folder: Path) -> Scores | None:
+    def read(cls, folder: Path) -> "Scores | None":
         content = read_artifact(folder, "scored")
         return content and cls(folder, Scored.model_validate(content))
 

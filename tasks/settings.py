@@ -108,7 +108,7 @@ class AllSettings:
     log: LogSettings
     run: RunSettings
     clusters: ClusterSettings
-    model: ModelSettings  # the recipe's training settings, the task and the filters
+    model: "ModelSettings"  # the recipe's training settings, the task and the filters
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], other_models: Iterable[str] = ()) -> Self:
@@ -167,7 +167,7 @@ def digest_of(*values: Any) -> str:
     return hashlib.sha256(repr(json.loads(text, parse_int=str, parse_float=str)).encode()).hexdigest()[:16]
 
 
-def self_contained(settings: ModelSettings) -> ModelSettings:
+def self_contained(settings: "ModelSettings") -> "ModelSettings":
     """With the ids that are in files, which another machine may not see."""
     from ..pipelines.recommending import Eligibility
 

@@ -26,7 +26,7 @@ class StoredFile:
     holds: str
     fault: str = ""
 
-    def checked(self, thorough: bool) -> StoredFile:
+    def checked(self, thorough: bool) -> "StoredFile":
         return replace(self, fault=_fault(self.path, self.part, thorough))
 
     def contents(self) -> str:

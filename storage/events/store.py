@@ -108,7 +108,7 @@ class EventStore:
         """Whether an ingest has changed the store since it was last accepted."""
         return load(self.folder).accepted is not None
 
-    def accepted(self) -> EventStore:
+    def accepted(self) -> "EventStore":
         """The store without its unchecked ingests, for reading."""
         return _AcceptedStore(self.folder)
 

@@ -35,7 +35,7 @@ class RayNodes:
     device: str  # the `device` setting for a worker
 
     @classmethod
-    def alive(cls, device: str = "auto") -> RayNodes:
+    def alive(cls, device: str = "auto") -> "RayNodes":
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
         if not nodes:
             raise OperationError("No node of the Ray cluster offers a CPU. Start one that does.")

@@ -55,7 +55,7 @@ class Champion:
 
     def recommend(
         self, sources: Ids, k: int | None, name: str | None, basket: Ids, filters: dict[str, Any]
-    ) -> Rows:
+    ) -> "Rows":
         from ..pipelines.duck import literal
 
         named = {} if name is None else self._release.memory.settings.get("lists", {}).get(name)
@@ -78,7 +78,7 @@ class Champion:
         self._note_unknown(basket, "target", "Only the targets that it knows shape the list.")
         return self._rows(table, RECOMMENDATION)
 
-    def related(self, targets: Ids, k: int | None, filters: dict[str, Any]) -> Rows:
+    def related(self, targets: Ids, k: int | None, filters: dict[str, Any]) -> "Rows":
         k = k or self._release.top_k
         if k <= self._release.top_k and not filters:
             rows = self._published("related", RELATED, targets, f"rank <= {k}")
@@ -87,12 +87,12 @@ class Champion:
         self._note_unknown(targets, "target", "A target without events gets its like, or what is popular.")
         return self._rows(self._model.related(targets or None, k, **filters), RELATED)
 
-    def audience(self, targets: list[str], k: int, filters: dict[str, Any]) -> Rows:
+    def audience(self, targets: list[str], k: int, filters: dict[str, Any]) -> "Rows":
         table = self._model.audience(targets, k, **filters)
         self._note_unknown(targets, "target", "A target without events gets the audience of a new one.")
         return self._rows(table, AUDIENCE)
 
-    def forecast(self, sources: Ids) -> Rows:
+    def forecast(self, sources: Ids) -> "Rows":
         if (rows := self._published("forecasts", FORECAST, sources, "true")) is not None:
             return rows
         table = self._model.forecast(sources or None)
@@ -100,12 +100,12 @@ class Champion:
         return self._rows(table, FORECAST)
 
     @cached_property
-    def _model(self) -> Recommender:
+    def _model(self) -> "Recommender":
         from ..storage.pyfunc import Package
 
         return Package(self._release.package, self._request.machine.device).recommender
 
-    def _published(self, table: str, columns: tuple[str, ...], given: Ids, condition: str) -> Rows | None:
+    def _published(self, table: str, columns: tuple[str, ...], given: Ids, condition: str) -> "Rows | None":
         """The rows of these ids, or of all. None unless the table has some for each."""
         from ..pipelines.ids import as_ids
         from ..stored_ids import stored_in
@@ -131,7 +131,7 @@ class Champion:
             params={"asked": asked, "stored": stored},
         )
 
-    def _rows(self, table: pa.Table, columns: tuple[str, ...]) -> Rows:
+    def _rows(self, table: "pa.Table", columns: tuple[str, ...]) -> "Rows":
         shown = (
             name if name in table.column_names else f"NULL::{NULL_TYPES[name]} AS {name}" for name in columns
         )

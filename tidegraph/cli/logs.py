@@ -84,7 +84,7 @@ def example(
     print(f"Wrote {events:,} synthetic events to {path}. Next: tidegraph run {path}")
 
 
-def _log_settings(request: Request) -> LogSettings:
+def _log_settings(request: Request) -> "LogSettings":
     """The other settings are a run's business, but a misspelt key must not pass for one of them."""
     from ..pipelines.ingest import LogSettings
     from ..pipelines.models import MODELS

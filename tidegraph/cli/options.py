@@ -66,13 +66,13 @@ class Request:
     json: bool
 
     @property
-    def workspace(self) -> Workspace:
+    def workspace(self) -> "Workspace":
         from ..storage.workspace import DEFAULT_WORKSPACE, Workspace
 
         return Workspace(self.workspace_path or DEFAULT_WORKSPACE)
 
     @property
-    def machine(self) -> Machine:
+    def machine(self) -> "Machine":
         """For the commands that take no other setting."""
         from ..tasks.settings import Machine
 

@@ -27,7 +27,7 @@ Exact = Annotated[
 ]
 
 
-def show_rows(rows: DuckDBPyRelation, key: str, output: str | None, as_json: bool, exact: bool) -> None:
+def show_rows(rows: "DuckDBPyRelation", key: str, output: str | None, as_json: bool, exact: bool) -> None:
     """To `output`, as JSON, as a table on a terminal, and otherwise as CSV."""
     if output:
         if is_url(output):
@@ -89,7 +89,7 @@ def _cell(value: Any) -> str:
     return text if len(text) <= 80 else text[:79] + "…"
 
 
-def _save(rows: DuckDBPyRelation, key: str, output: Path, exact: bool) -> None:
+def _save(rows: "DuckDBPyRelation", key: str, output: Path, exact: bool) -> None:
     """Beside the file first, so that a failure leaves an earlier export whole."""
     output.parent.mkdir(parents=True, exist_ok=True)
     unfinished, form = output.with_name(f".{output.name}.part"), output.suffix.lower()
@@ -104,12 +104,12 @@ def _save(rows: DuckDBPyRelation, key: str, output: Path, exact: bool) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def _write_json(rows: DuckDBPyRelation, key: str, file: TextIO) -> None:
+def _write_json(rows: "DuckDBPyRelation", key: str, file: TextIO) -> None:
     records = [dict(zip(rows.columns, row, strict=True)) for row in rows.fetchall()]
     print(json.dumps({key: records}, default=str), file=file)
 
 
-def _write_csv(rows: DuckDBPyRelation, file: TextIO, exact: bool) -> None:
+def _write_csv(rows: "DuckDBPyRelation", file: TextIO, exact: bool) -> None:
     batches = rows.project("COLUMNS(*)::VARCHAR").to_arrow_reader(10_000)
     file.write(_line(rows.columns, exact))
     for batch in batches:

@@ -234,7 +234,7 @@ def repair(request: Request) -> None:
     _updated_copies(request).require()
 
 
-def _updated_copies(request: Request) -> Copies:
+def _updated_copies(request: Request) -> "Copies":
     from ..tasks.copying import update_copies
     from ..tasks.destinations import listed
 

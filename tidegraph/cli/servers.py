@@ -53,7 +53,7 @@ def ui(request: Request, host: Host = "127.0.0.1", port: Port = 8050) -> None:
         )
 
 
-def _neighbours(workspace: Workspace, stack: ExitStack) -> dict[str, str]:
+def _neighbours(workspace: "Workspace", stack: ExitStack) -> dict[str, str]:
     """The addresses of the two UIs: a team's where one is configured, and otherwise one started here."""
     from prefect.settings import get_current_settings
 

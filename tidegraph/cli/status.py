@@ -33,7 +33,7 @@ def status(request: Request) -> None:
         raise DamageError(" ".join(damage))
 
 
-def _attempt(workspace: Workspace) -> Section:
+def _attempt(workspace: "Workspace") -> Section:
     from ..storage.attempts import last_attempt
 
     if (attempt := last_attempt(workspace)) is None:
@@ -42,7 +42,7 @@ def _attempt(workspace: Workspace) -> Section:
     return {"last_attempt": attempt.model_dump(mode="json")}, {"Last attempt": text.strip()}
 
 
-def _events(workspace: Workspace) -> Section:
+def _events(workspace: "Workspace") -> Section:
     from ..pipelines.clock import SECOND, Clock
 
     store = workspace.store
@@ -60,7 +60,7 @@ def _events(workspace: Workspace) -> Section:
     return facts | {"age_seconds": age / SECOND, "held": held}, lines
 
 
-def _release(workspace: Workspace) -> Section:
+def _release(workspace: "Workspace") -> Section:
     from ..storage.releases import current_release
     from ..tasks.wording import spelled
 
@@ -86,7 +86,7 @@ def _release(workspace: Workspace) -> Section:
     return facts, lines
 
 
-def _whole(workspace: Workspace) -> Section:
+def _whole(workspace: "Workspace") -> Section:
     from ..storage.releases import current_release
     from ..storage.remembered import recall
     from ..storage.workspace import REPAIR
