@@ -52,7 +52,9 @@ def test_its_commands_run_and_print_what_it_shows(cli, team_prefect, monkeypatch
         said = {name: command.says(STAYING_UP[name]) for name, command in staying_up.items()}
         with get_client(sync_client=True) as prefect:
             [ours] = (
-                each for each in prefect.read_deployments() if str(Path.cwd()) in each.parameters["workspace"]
+                each
+                for each in prefect.read_deployments()
+                if str(Path.cwd()) in each.parameters.get("workspace", "")
             )
             prefect.delete_deployment(ours.id)
         with httpx.Client(base_url=said["ui"][1], trust_env=False, timeout=60) as dashboard:

@@ -49,6 +49,8 @@ def explain(model: Model, sources: np.ndarray, targets: np.ndarray, time: int) -
         some = targets[part]
         query = sources[part], some, np.full(len(some), time)
         features = model.signals.features(*query)
+        # Models of formats 1 and 2 never learned from the window, and keep the reasons that they gave.
+        features[..., COLUMN["window_after_fast"]] *= model.schema.has_catalogue
         likeness = features[..., alike].sum(2) / max(len(alike), 1)
         affinity = model.affinities(*query) if isinstance(model, ExplainsScores) else np.zeros_like(likeness)
         facts = np.dstack([features[..., named], likeness, affinity])

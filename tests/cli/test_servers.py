@@ -61,7 +61,11 @@ ONE = {"dataframe_records": [{"source": "a"}]}
     ("request_", "status", "cause"),
     [
         ({"content": "{", "headers": {"content-type": "application/json"}}, 400, "JSON"),
-        ({"content": "[" * 100_000, "headers": {"content-type": "application/json"}}, 400, "recursion"),
+        (
+            {"content": "[" * 100_000, "headers": {"content-type": "application/json"}},
+            400,
+            "while decoding a JSON array",
+        ),
         ({"content": "source\na"}, 415, "Content-Type"),
         ({"json": {"inputs": "x" * 2_000_000}}, 413, "bytes"),
         ({"json": {"dataframe_records": [{"source": "a"}] * 1001}}, 400, "1000 rows"),

@@ -14,7 +14,7 @@ from tests.support import events_of, example_events, streams, untrained
 from tidegraph.pipelines.clock import DAY
 from tidegraph.pipelines.errors import SettingsError
 from tidegraph.pipelines.models import MODELS, embedding, model_settings
-from tidegraph.pipelines.models.ranker import model as ranker
+from tidegraph.pipelines.models.ranker import network
 from tidegraph.pipelines.models.ranker.queries import horizon_queries
 from tidegraph.pipelines.recommending import Eligibility, Policy, lists
 from tidegraph.pipelines.signals import Signals, cursor
@@ -31,7 +31,7 @@ def test_all_cores_give_the_lists_and_reasons_of_one(encoder, monkeypatch):
     model = tidegraph.fit(replace(EVENTS, nodes=items), epochs=1, candidates=12, encoder=encoder)
     monkeypatch.setattr(lists, "MOST_RANKED_WHOLE", 4)
     monkeypatch.setattr("tidegraph.pipelines.training.model.SHORTLISTS_AT_ONCE", 2)
-    monkeypatch.setattr(ranker, "PAIRS_AT_ONCE", 24)
+    monkeypatch.setattr(network, "PAIRS_AT_ONCE", 24)
     monkeypatch.setattr("tidegraph.pipelines.recommending.reasons.PAIRS_AT_ONCE", 6)
     alone = model.recommend(k=3, reasons=True)
     torch.set_num_threads(4)

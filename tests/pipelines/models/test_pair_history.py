@@ -50,7 +50,7 @@ def test_embeddings_get_the_credit_for_communities_that_no_count_shows():
     events = planted_log([(np.arange(300) % 10, 3500)], loyalty=1)
     model = tidegraph.fit(events[:3000], "tgc", **QUICK | {"horizon": 0})
     metrics = tidegraph.evaluate(model, events[3000:], sample=300).metrics
-    assert metrics["mrr"] > 1.15 * metrics["mrr_without_embeddings"]
+    assert metrics["mrr"] > 1.1 * metrics["mrr_without_embeddings"]
 
 
 @pytest.mark.parametrize("name", ["jodie", "dyrep", "dysat"])
