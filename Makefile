@@ -3,15 +3,20 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 VIEW := build/view
 
-.PHONY: run test lint bench
+.PHONY: run test pytest lint bench
 
 run: .venv/.base
 	$(BIN)/tidegraph example build/example.csv
 	$(BIN)/tidegraph run build/example.csv --graph bipartite
 
-test: lint
+# mypy takes one core, while the other compiles the kernels once for both of pytest's processes.
+test: .venv/.dev
+	$(MAKE) --no-print-directory --jobs 2 --keep-going pytest lint
+
+pytest: .venv/.dev
 	@command -v chromium >/dev/null || echo "No chromium on PATH: the browser tests will be skipped."
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || echo "No PostgreSQL: its tests will be skipped."
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m tests.compile
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # mypy and import-linter cannot follow the package mapping, so they read the source through links.

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -29,3 +30,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shared = "first_run" in item.fixturenames and item.path.stem != "test_remote"
         item.add_marker(pytest.mark.xdist_group("first_run" if shared else item.path.stem))
+
+
+def pytest_collection_finish():
+    """The libraries' millions of objects would be walked again in every full collection."""
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -11,7 +11,15 @@ def test_the_best_on_validation_is_registered_and_a_failure_loses_nothing(worksp
     published = contents(workspace.releases)
     place = ["--workspace", workspace.path, "--json"]
     grid = "--grid=learning_rate=1e-12,1e30,0.003"
-    result = cli("compare", "--models=tgn", grid, "--set=epochs=2", "--set=sample=60", *place)
+    result = cli(
+        "compare",
+        "--models=tgn",
+        grid,
+        "--set=epochs=2",
+        "--set=sample=60",
+        "--set=pair_history=false",
+        *place,
+    )
 
     untrained, diverged, trained = result["trials"]
     assert "diverged" in diverged["error"]
