@@ -22,6 +22,7 @@ settings.load_profile("quick")
 # The models under test are tiny: a second thread would only compete with the servers that other tests start.
 torch.set_num_threads(1)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # likewise in the commands that they run
+gc.set_threshold(100_000)  # as the command line does
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -30,9 +31,3 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shared = "first_run" in item.fixturenames and item.path.stem != "test_remote"
         item.add_marker(pytest.mark.xdist_group("first_run" if shared else item.path.stem))
-
-
-def pytest_collection_finish():
-    """The libraries' millions of objects would be walked again in every full collection."""
-    gc.freeze()
-    gc.set_threshold(50_000)

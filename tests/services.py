@@ -16,6 +16,7 @@ from uuid import uuid4
 
 import psutil
 import pytest
+from filelock import FileLock
 from pyarrow.csv import write_csv
 
 from tidegraph.cli import main
@@ -137,19 +138,23 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def first_run(tmp_path_factory):
     """`tidegraph run` as a new user types it: an empty folder, and no server."""
-    folder = tmp_path_factory.mktemp("first run")
-    log = write_part(folder / "log.csv", 0)
-    with Command("run", "log.csv", "--json", *QUICK_FLAGS, cwd=folder) as command:
-        printed = command.process.stdout.read()
-        assert command.process.wait() == 0, "".join(command.said)
-        return SimpleNamespace(
-            folder=folder,
-            log=log,
-            workspace=Workspace(folder / "tidegraph-workspace"),
-            result=json.loads(printed),
-            said="".join(command.said),
-            left_behind=command.family(),
-        )
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "first run"
+    # The process that comes second takes a spare, since files come and go while the first one reads.
+    with FileLock(folder.with_suffix(".lock")):
+        if (record := folder.with_suffix(".json")).exists():
+            folder = folder.with_suffix(".spare")
+        else:
+            folder.mkdir(exist_ok=True)
+            write_part(folder / "log.csv", 0)
+            with Command("run", "log.csv", "--json", *QUICK_FLAGS, cwd=folder) as command:
+                printed = command.process.stdout.read()
+                assert command.process.wait() == 0, "".join(command.said)
+                seen = {"said": "".join(command.said), "left_behind": list(map(str, command.family()))}
+            shutil.copytree(folder, folder.with_suffix(".spare"), symlinks=True)
+            record.write_text(json.dumps(seen | {"result": json.loads(printed)}))
+    workspace, log = Workspace(folder / "tidegraph-workspace"), str(folder / "log.csv")
+    return SimpleNamespace(folder=folder, log=log, workspace=workspace, **json.loads(record.read_text()))
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from tidegraph.pipelines.clock import DAY
 from tidegraph.pipelines.models import MODELS
 from tidegraph.pipelines.models.pair_history import fitting
 
-QUICK = {"epochs": 2, "batch_size": 50, "device": "cpu"}
+QUICK = {"epochs": 2, "batch_size": 50, "validation": 0, "device": "cpu"}
 GRAPHS = ("bipartite", "directed", "undirected")
 VARIANTS = {name: (name, {}) for name in MODELS} | {
     "tgn-batch": ("tgn", {"neighbours_at": "batch", "updater": "lstm", "aggregator": "mean"}),
