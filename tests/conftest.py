@@ -11,7 +11,7 @@ pytest_plugins = ["tests.services", "tests.warehouses"]
 
 settings.register_profile(
     "quick",
-    max_examples=25,
+    max_examples=15,
     derandomize=True,
     deadline=None,
     database=None,

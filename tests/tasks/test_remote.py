@@ -96,7 +96,7 @@ def test_a_run_is_as_good_as_in_one_process_though_a_worker_dies(
     monkeypatch.setattr(shards, "NODES_IN_SHARD", 5)
     place = ["--workspace", workspace.path, "--json"]
     recipe = ["--set=epochs=3", "--set=validation=0", "--set=queries=600", "--set=clustering=false"]
-    recipe += ["--set=encoder=attention"]
+    recipe += ["--set=encoder=attention", "--set=encoder_settings.epochs=2"]
     cli("run", write_part(tmp_path / "0.csv", 0), *recipe, "--set=sample=60", *place)
     alone = mrr()
     cli("run", "--set=retrain_after=0", "--ray-address", address, *place)
