@@ -45,17 +45,18 @@ def partition(
     """
     rows = sample_rows(len(points), MOST_POINTS, rng)
     before = np.full(len(points), -1) if before is None else before
-    starts = [by_position(points[rows], weights[rows], k, rng) for _ in range(STARTS_COMPARED)]
+    some, some_weights = points[rows], weights[rows]
+    starts = [by_position(some, some_weights, k, rng) for _ in range(STARTS_COMPARED)]
     if traffic and (linked := _steadier_by_links(points, weights, k, rng, traffic, agreement(starts))):
-        grouped = consensus([each[rows] for each in linked], weights[rows], k, rng)
+        grouped = consensus([each[rows] for each in linked], some_weights, k, rng)
         heirs = counts(before[rows] + 1, grouped, (before.max() + 2, k)).argmax(1)
         # More than one step would pull these clusters back towards round ones.
         old, refinements = np.where(before >= 0, heirs[before + 1], -1), 1
     else:
-        starts += [by_position(points[rows], weights[rows], k, rng) for _ in range(STARTS - len(starts))]
-        fresh, refinements = consensus(starts, weights[rows], k, rng), REFINEMENTS
+        starts += [by_position(some, some_weights, k, rng) for _ in range(STARTS - len(starts))]
+        fresh, refinements = consensus(starts, some_weights, k, rng), REFINEMENTS
         grouped, old = _previous_unless_worse(points, weights, k, rows, fresh, before)
-    slopes, offsets = _mixture(points[rows], grouped, k, refinements)
+    slopes, offsets = _mixture(some, grouped, k, refinements)
     labels, confidence = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
     for first in range(0, len(points), ROWS_AT_ONCE):
         chunk = slice(first, first + ROWS_AT_ONCE)

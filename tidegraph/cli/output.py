@@ -49,7 +49,7 @@ def show_rows(rows: "DuckDBPyRelation", key: str, output: str | None, as_json: b
         if len(shown) > ROWS_ON_SCREEN:
             print(f"These are the first {ROWS_ON_SCREEN} rows. A pipe or --output gets them all.")
     else:
-        _write_csv(rows, sys.stdout, exact)
+        write_csv(rows, sys.stdout, exact)
 
 
 def check_output(output: str | None) -> None:
@@ -98,7 +98,7 @@ def _save(rows: "DuckDBPyRelation", key: str, output: Path, exact: bool) -> None
             rows.write_parquet(str(unfinished))
         else:
             with unfinished.open("w", encoding="utf-8", newline="") as file:
-                _write_json(rows, key, file) if form == ".json" else _write_csv(rows, file, exact)
+                _write_json(rows, key, file) if form == ".json" else write_csv(rows, file, exact)
         unfinished.replace(output)
     finally:
         unfinished.unlink(missing_ok=True)
@@ -109,7 +109,7 @@ def _write_json(rows: "DuckDBPyRelation", key: str, file: TextIO) -> None:
     print(json.dumps({key: records}, default=str), file=file)
 
 
-def _write_csv(rows: "DuckDBPyRelation", file: TextIO, exact: bool) -> None:
+def write_csv(rows: "DuckDBPyRelation", file: TextIO, exact: bool) -> None:
     batches = rows.project("COLUMNS(*)::VARCHAR").to_arrow_reader(10_000)
     file.write(_line(rows.columns, exact))
     for batch in batches:

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
-from ..cli.output import _write_csv
+from ..cli.output import write_csv
 from ..pipelines.errors import TidegraphError
 from ..pipelines.reports.page import render_page
 from ..storage.releases import Release, current_release, require_release
@@ -140,6 +140,6 @@ def _sides(request: Request) -> list[str]:
 
 def _download(table: DuckDBPyRelation, name: str) -> Response:
     """As the command line writes CSV, so a spreadsheet runs none of it."""
-    _write_csv(table, text := StringIO(), exact=False)
+    write_csv(table, text := StringIO(), exact=False)
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(text.getvalue(), media_type="text/csv", headers=headers)
