@@ -8,7 +8,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..graph import UNKNOWN
+from ..graph.batch_index import BatchIndex
 from ..training.transfer import upload
+from .rows import sums
+
+ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 class Lookup(nn.Module):
@@ -19,56 +30,71 @@ class Lookup(nn.Module):
         self.dropout = dropout
         self.weight = nn.Parameter(torch.empty(nodes, size).normal_(0, deviation))
 
-    def forward(self, nodes: np.ndarray) -> Tensor:
-        rows = upload(np.where(nodes < len(self.weight), nodes, UNKNOWN), self.weight.device)
+    def forward(self, nodes: np.ndarray | Tensor) -> Tensor:
+        rows = upload(nodes, self.weight.device)
+        shared = rows >= len(self.weight)
         if self.training and self.dropout:
-            rows = rows.masked_fill(torch.rand(rows.shape, device=rows.device) < self.dropout, UNKNOWN)
-        return F.embedding(rows, self.weight, sparse=True)
+            shared |= torch.rand(rows.shape, device=rows.device) < self.dropout
+        return F.embedding(rows.masked_fill(shared, UNKNOWN), self.weight, sparse=True)
 
     @torch.no_grad()
     def erase(self, node: int) -> None:
         self.weight[node : node + 1] = 0
 
 
-class LookupAdam(torch.optim.Adam):
-    """Adam that moves only the rows of a `Lookup` that a step has read."""
+class LookupAdam(torch.optim.Optimizer):
+    """Adam that moves only the rows of a `Lookup` that a step has read.
 
-    def __init__(self, model: nn.Module, rate: float, lookup_rate: float) -> None:
+    It calls torch's fused kernel itself, and counts steps once for all weights: on small weights,
+    `torch.optim.Adam` takes longer over its books than over the kernel.
+    """
+
+    def __init__(self, model: nn.Module, rate: float, lookup_rate: float = 0.0) -> None:
         tables = [module.weight for module in model.modules() if isinstance(module, Lookup)]
         dense = [weight for weight in model.parameters() if all(weight is not table for table in tables)]
         groups: list[dict[str, Any]] = [{"params": dense}, {"params": tables, "lr": lookup_rate}]
-        super().__init__(groups, rate, fused=True)
+        super().__init__(groups, {"lr": rate, "fused": True})  # so a restored count goes to the device
+        self._counter, self._index = (dense + tables)[0], BatchIndex()
+        self.state[self._counter]["step"] = self._counter.new_zeros(())
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        group = self.param_groups[1]
-        for table in group["params"]:
+        dense, tables = self.param_groups
+        self.state[self._counter]["step"].add_(1)
+        weights = [weight for weight in dense["params"] if weight.grad is not None]
+        self._move([(weight, weight.grad, *self._moments(weight)) for weight in weights], dense["lr"])
+        for table in tables["params"]:
             if table.grad is not None:
-                gradient, table.grad = table.grad, None
-                self._move_rows(table, *summed_rows(gradient), group)
-        return super().step(closure)
+                (rows, gradient), wholes = (
+                    summed_rows(table.grad, self._index),
+                    (table, *self._moments(table)),
+                )
+                parts = [whole.index_select(0, rows) for whole in wholes]
+                self._move([(parts[0], gradient, *parts[1:])], tables["lr"])
+                for whole, part in zip(wholes, parts, strict=True):
+                    whole.index_copy_(0, rows, part)
+                table.grad = None
 
-    def _move_rows(self, table: Tensor, rows: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
-        state, (beta1, beta2) = self.state[table], group["betas"]
-        if not state:
-            state["step"] = table.new_zeros(())
-            state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(table), torch.zeros_like(table)
-        step = state["step"].add_(1)
-        mean = state["exp_avg"].index_select(0, rows).lerp_(gradient, 1 - beta1)
-        square = state["exp_avg_sq"].index_select(0, rows).lerp_(gradient.square(), 1 - beta2)
-        state["exp_avg"].index_copy_(0, rows, mean)
-        state["exp_avg_sq"].index_copy_(0, rows, square)
-        deviation = square.div_(1 - beta2**step).sqrt_().add_(group["eps"])
-        move = mean.div_(deviation).div_(1 - beta1**step)
-        table.index_copy_(0, rows, table.index_select(0, rows).add_(move, alpha=-group["lr"]))
+    def _moments(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        if "exp_avg" not in (state := self.state[weight]):
+            state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
+        return state["exp_avg"], state["exp_avg_sq"]
+
+    def _move(self, entries: list[tuple[Tensor, ...]], rate: float) -> None:
+        """Each entry holds a weight, its gradient and its two moments."""
+        if entries:
+            steps = [self.state[self._counter]["step"]] * len(entries)
+            weights, gradients, means, squares = zip(*entries, strict=True)
+            torch._fused_adam_(weights, gradients, means, squares, (), steps, lr=rate, **ADAM)
 
 
-def summed_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
+def summed_rows(gradient: Tensor, index: BatchIndex) -> tuple[Tensor, Tensor]:
     """The rows of a sparse gradient, each with the sum of its entries."""
-    if gradient.device.type == "cpu":
-        gradient = gradient.coalesce()
-        return gradient.indices()[0], gradient.values()
-    return summed_with_repeats(gradient._indices()[0], gradient._values(), len(gradient))
+    rows, values = gradient._indices()[0], gradient._values()
+    if not gradient.is_cpu:
+        return summed_with_repeats(rows, values, len(gradient))
+    distinct, _, places = map(torch.from_numpy, index.distinct(rows.numpy()))
+    return distinct, sums(values, places, len(distinct))
 
 
 def summed_with_repeats(rows: Tensor, values: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -12,8 +12,10 @@ from torch import Tensor
 from ..graph import Schema
 from ..graph.batch_index import BatchIndex
 from ..training.model import FEWER_DIMENSIONS, Objective
+from ..training.plans import KeptPlans, mapped
 from ..training.transfer import upload
 from .embedding import EmbeddingModel, EmbeddingSettings
+from .lookups import LookupAdam
 
 ROWS_PER_EVENT = 30  # of the state's size, that a training step holds for each of its events
 SavedRows = tuple[int, np.ndarray, dict[str, Tensor]]  # a position, some nodes, and their state there
@@ -52,6 +54,11 @@ class MemoryModel(EmbeddingModel):
         if self.device.type == "cpu":
             return torch.from_numpy(np.zeros((nodes, width), np.float32))
         return torch.zeros(nodes, width, device=self.device)
+
+    def sent[Plan](self, plan: Plan) -> Plan:
+        """With tensors on the device in place of its arrays."""
+        device = self.device
+        return mapped(plan, lambda array: upload(array, device))
 
     def reset(self) -> None:
         self._bookmark: tuple[int, dict[str, Tensor]] | None = None
@@ -164,6 +171,10 @@ class MemoryObjective(Objective):
         self.skipped = int(model.state_position(time).sum())
         self.batches = model.history.log.batches(model.settings.batch_size, self.skipped, train_stop)
         self.steps = len(self.batches)
+        self.kept = KeptPlans()
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return LookupAdam(self.model, self.model.settings.learning_rate)
 
     def stream(self, rng: np.random.Generator) -> Iterator[tuple[int, int, np.ndarray]]:
         """Each batch's bounds, and the slot of the source of each of its goal events.

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +11,28 @@ from torch import Tensor, nn
 
 from ..graph import Schema
 from ..graph.arrays import slices
+from ..training.plans import Planned
 from .lookups import Lookup, LookupAdam
 from .memory import MemoryModel, MemoryObjective
 from .newcomers import StaticSettings, with_newcomers
+from .rows import take
 
 EVENTS_AT_ONCE = 2048  # a larger timestamp is taken in several parts
+
+
+class Reading(NamedTuple):
+    """Embeddings by their `places` in a table: of the `new` nodes, the `stored` ones, and then the pending slots."""
+
+    new: Planned
+    stored: Planned
+    places: Planned
+
+
+class Context(NamedTuple):
+    """By slot."""
+
+    events: Planned
+    columns: Planned  # Δ since the node's previous event, and the event's kind
 
 
 class RecurrentModel(MemoryModel):
@@ -39,12 +57,16 @@ class RecurrentModel(MemoryModel):
         """Bring values into the range of an embedding."""
 
     @abstractmethod
-    def advance(self, events: np.ndarray) -> Tensor:
-        """[events, 2, memory_size]: both ends' memory after each event, from the stored state."""
+    def plan_events(self, events: np.ndarray) -> Any:
+        """For `advance`, with every event reading the stored state."""
 
-    def advance_run(self, start: int, stop: int) -> Tensor:
-        """As `advance`, for consecutive events, which a model may let see each other's results."""
-        return self.advance(np.arange(start, stop))
+    def plan_run(self, start: int, stop: int) -> Any:
+        """The same for the consecutive events after the state's position, which a model may let see each other."""
+        return self.plan_events(np.arange(start, stop))
+
+    @abstractmethod
+    def advance(self, plan: Any) -> Tensor:
+        """[slots, memory_size]: both ends' memory after each event."""
 
     def readout(self, memory: Tensor) -> Tensor:
         """The embedding that a memory stands for."""
@@ -55,7 +77,7 @@ class RecurrentModel(MemoryModel):
 
     def reset(self) -> None:
         super().reset()
-        self._pending: tuple[int, Tensor] | None = None
+        self._pending: tuple[int, int, Tensor] | None = None  # a run's bounds, and its results
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
@@ -74,10 +96,10 @@ class RecurrentModel(MemoryModel):
             return self.static(nodes)
         return with_newcomers(self, self.static, nodes, times, same_side=True)
 
-    def run_pending(self, stop: int) -> Tensor:
+    def run_pending(self, stop: int, plan: Any = None) -> Tensor:
         """[slots, memory_size]: memories after each event from the state's position to `stop`, kept for `read`."""
-        results = self.advance_run(self.position, stop).flatten(0, 1)
-        self._pending = self.position, results
+        results = self.advance(self.sent(plan or self.plan_run(self.position, stop)))
+        self._pending = self.position, stop, results
         return results
 
     def update(self, start: int, stop: int) -> None:
@@ -102,38 +124,57 @@ class RecurrentModel(MemoryModel):
             events = slots[part] >> 1
             first = np.append(True, events[1:] != events[:-1])
             rows = 2 * np.cumsum(first) - 2 + (slots[part] & 1)
-            results = self.advance(events[first]).detach().flatten(0, 1)
+            results = self.advance(self.sent(self.plan_events(events[first]))).detach()
             torch.index_select(results, 0, self.tensor(rows), out=memory[part])
         return memory
 
     def _store(self, nodes: np.ndarray, memory: Tensor) -> None:
         self.state["memory"].index_copy_(0, self.tensor(nodes.astype(np.int64)), memory)
 
-    def stored(self, nodes: np.ndarray) -> Tensor:
-        """Embeddings at the state's position."""
-        memory = self.state["memory"].index_select(0, self.tensor(nodes))
-        return self._embedding(memory, nodes, self.history.is_known(nodes, self.position))
+    def plan_reading(
+        self, nodes: np.ndarray, last_slots: np.ndarray | None = None, apart: bool = False
+    ) -> Reading:
+        """Of each node after the event at its slot, or before any event for -1. Without slots, as it is stored.
+
+        New nodes share one row, unless they have features or are wanted `apart`.
+        """
+        if last_slots is None:
+            places = np.empty(len(nodes), np.int64)
+            is_stored = self.history.is_known(nodes, self.position)
+            is_new = ~is_stored
+        else:
+            places, is_new = last_slots - 2 * self.position, last_slots < 0
+            is_stored = (places < 0) ^ is_new
+        new, new_places = np.zeros(1, nodes.dtype), np.zeros((), np.int64)
+        if apart or self.node_input:
+            new, _, new_places = self.batch_index.distinct(nodes[is_new])
+        stored, _, stored_places = self.batch_index.distinct(nodes[is_stored])
+        places += len(new) + len(stored)
+        places[is_new], places[is_stored] = new_places, len(new) + stored_places
+        return Reading(new, stored, places)
+
+    def table(self, reading: Reading, pending: Tensor | None = None) -> Tensor:
+        """The embeddings that a reading chooses from. A node without an event has the learned start."""
+        start = self.start.unsqueeze(0)
+        if self.node_input:
+            start = start + self.node_input(self.node_features(reading.new))
+        memories = self.state["memory"].index_select(0, reading.stored), pending
+        return torch.cat(
+            [
+                self.squash(start).expand(len(reading.new), -1),
+                *(self.readout(rows) for rows in memories if rows is not None),
+            ]
+        )
+
+    def recall(self, reading: Reading, pending: Tensor | None = None) -> Tensor:
+        return take(self.table(reading, pending), reading.places)
 
     def read(self, nodes: np.ndarray, last_slots: np.ndarray) -> Tensor:
         """Each node's embedding after the event at its slot, or before any event for -1."""
-        memory = self.state["memory"].index_select(0, self.tensor(nodes))
-        places = last_slots - 2 * self.position
-        if len(rows := np.flatnonzero(places >= 0)):
-            results = self._pending_until(int(last_slots.max()) // 2 + 1)
-            if results is None:
-                results = self.run_pending(min(self.position + self.settings.batch_size, len(self.history)))
-            memory.index_copy_(0, self.tensor(rows), results.index_select(0, self.tensor(places[rows])))
-        return self._embedding(memory, nodes, last_slots >= 0)
-
-    def _embedding(self, memory: Tensor, nodes: np.ndarray, known: np.ndarray) -> Tensor:
-        """A node without an event has the learned start."""
-        embeddings, new = self.readout(memory), np.flatnonzero(~known)
-        if not len(new) and not self.training:  # in training, Adam is to see a gradient of zero
-            return embeddings
-        start: Tensor = self.start
-        if self.node_input:
-            start = start + self.node_input(self.node_features(nodes[new]))
-        return embeddings.index_copy(0, self.tensor(new), self.squash(start).expand(len(new), -1))
+        pending, stop = None, int(last_slots.max(initial=-1)) // 2 + 1
+        if stop > self.position and (pending := self._pending_until(stop)) is None:
+            pending = self.run_pending(min(self.position + self.settings.batch_size, len(self.history)))
+        return self.recall(self.sent(self.plan_reading(nodes, last_slots)), pending)
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         return self.read(nodes, self.last_slots(nodes, times))
@@ -151,20 +192,22 @@ class RecurrentModel(MemoryModel):
         """For both ends of each event, the same node's slot in its event before."""
         return self.history.latest(self.history.log.ends[events].ravel(), events.repeat(2), 1)[:, 0]
 
-    def context(self, events: np.ndarray, previous_slots: np.ndarray) -> Tensor:
-        """[events, 2, context_size]: Δ since each end's previous event, and the event's features and kind."""
+    def plan_context(self, events: np.ndarray, previous_slots: np.ndarray) -> Context:
         log, twice = self.history.log, events.repeat(2)
         elapsed = self.schema.elapsed(self.idle(previous_slots, log.time[twice])) / 4  # near 1, typically
-        columns = self.tensor(np.column_stack([elapsed, self.schema.one_hot(log.kind[twice])]))
-        if self.schema.event_scaler.width:
-            columns = torch.cat([columns[:, :1], self.event_features(twice), columns[:, 1:]], 1)
-        return columns.view(len(events), 2, -1)
+        return Context(twice, np.column_stack([elapsed, self.schema.one_hot(log.kind[twice])]))
+
+    def context(self, plan: Context) -> Tensor:
+        """[slots, context_size]: Δ since the node's previous event, and the event's features and kind."""
+        if not self.schema.event_scaler.width:
+            return plan.columns
+        return torch.cat([plan.columns[:, :1], self.event_features(plan.events), plan.columns[:, 1:]], 1)
 
     def _pending_until(self, stop: int) -> Tensor | None:
         if self._pending is None:
             return None
-        start, results = self._pending
-        return results if start == self.position and len(results) >= 2 * (stop - start) else None
+        start, until, results = self._pending
+        return results if start == self.position and until >= stop else None
 
 
 class StreamObjective(MemoryObjective):
@@ -177,8 +220,8 @@ class StreamObjective(MemoryObjective):
         self.lookup_rate = lookup_rate
 
     @abstractmethod
-    def loss(self, slots: np.ndarray, results: Tensor, rng: np.random.Generator) -> Tensor:
-        """For the queries at these slots, given the `results` of `run_pending`."""
+    def loss(self, slots: np.ndarray, pending: Tensor, rng: np.random.Generator) -> Tensor:
+        """For the queries at these slots, given the results of `run_pending`."""
 
     def optimiser(self) -> torch.optim.Optimizer:
         return LookupAdam(self.model, self.model.settings.learning_rate, self.lookup_rate)
@@ -188,7 +231,8 @@ class StreamObjective(MemoryObjective):
         for start, stop, query_slots in self.stream(rng):
             with torch.no_grad():
                 model.seek(start)
+            # Past its first `size` events a batch is one timestamp, which none of its queries reads.
+            stop = min(stop, start + 2 * size)
             for part in slices(len(query_slots), EVENTS_AT_ONCE):
-                # Past its first `size` events a batch is one timestamp, which none of its queries reads.
-                results = model.run_pending(min(stop, start + 2 * size))
-                yield self.loss(query_slots[part], results, rng)
+                pending = model.run_pending(stop, self.kept.get(start, model.plan_run, start, stop))
+                yield self.loss(query_slots[part], pending, rng)

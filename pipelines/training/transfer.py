@@ -5,8 +5,10 @@ import torch
 from torch import Tensor
 
 
-def upload(array: np.ndarray, device: torch.device) -> Tensor:
-    """On the CPU, the array's own memory."""
+def upload(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """On the CPU, the array's own memory. A tensor has been sent already."""
+    if isinstance(array, Tensor):
+        return array
     tensor = torch.as_tensor(array)
     if device.type == "cpu":
         return tensor
@@ -21,9 +23,9 @@ class Mirror:
     def __init__(self) -> None:
         self._table, self._sent = torch.empty(0), 0
 
-    def rows(self, table: np.ndarray, rows: np.ndarray, device: torch.device) -> Tensor:
+    def rows(self, table: np.ndarray, rows: np.ndarray | Tensor, device: torch.device) -> Tensor:
         if device.type == "cpu":
-            return torch.from_numpy(table[rows])
+            return torch.from_numpy(table[np.asarray(rows)])
         return self._follow(table, device)[upload(rows, device)]
 
     def rewind(self, rows: int) -> None:

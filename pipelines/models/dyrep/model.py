@@ -1,6 +1,7 @@
 """DyRep's updates, and its two tasks: who, and when."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,10 +12,12 @@ from ...errors import SettingsError
 from ...graph import UNKNOWN, History, Schema
 from ...graph.arrays import slices
 from ...training.model import Objective
+from ...training.plans import Planned
 from ..lookups import Lookup
-from ..recurrent import EVENTS_AT_ONCE, RecurrentModel
+from ..recurrent import EVENTS_AT_ONCE, Context, Reading, RecurrentModel
+from ..rows import Rows, take
 from .associations import FirstEvents, associate, initial_rows
-from .layers import ASSOCIATION, COMMUNICATION, KINDS, Intensity, Update
+from .layers import ASSOCIATION, COMMUNICATION, KINDS, Intensity, Update, with_one
 from .objective import SurvivalObjective
 from .settings import DyRepSettings
 from .strengths import strengthen
@@ -26,6 +29,14 @@ WAIT_NEGATIVES = (
 WAITS_AT_ONCE = 128
 BASELINE_EVENTS = 100_000
 GRAPH_EVENTS_AT_ONCE = 65_536
+
+
+class Run(NamedTuple):
+    nodes: Planned  # the events' distinct ends
+    present: Planned  # which of their neighbours exist
+    reading: Reading  # each slot's node, and then those neighbours
+    across: Planned  # by slot, the other end's place in `nodes`
+    context: Context
 
 
 class DyRep(RecurrentModel):
@@ -136,50 +147,67 @@ class DyRep(RecurrentModel):
         """
         return self.cell(memory)
 
-    def advance(self, events: np.ndarray) -> Tensor:
-        ends = self.history.log.ends[events]
-        nodes, _, places = self.batch_index.distinct(ends.ravel())
+    def plan_events(self, events: np.ndarray) -> Run:
+        ends = self.history.log.ends[events].ravel()
+        nodes, _, places = self.batch_index.distinct(ends)
         neighbours = self.neighbours[nodes]
-        strengths = self.state["strengths"].index_select(0, self.tensor(nodes))
-        touched, _, where = self.batch_index.distinct(np.append(ends, neighbours))
-        z = self.stored(touched)
-        own, others = self.tensor(where).split([ends.size, neighbours.size])
-        messages = self.cell.w_h(z).index_select(0, others).view(*neighbours.shape, -1)
-        h = self.cell.neighbourhood(messages, strengths, self.tensor(neighbours != UNKNOWN))
-        across = h.index_select(0, self.tensor(places.reshape(-1, 2)[:, ::-1].flatten()))
-        embeddings = torch.cat([across, z.index_select(0, own)], 1).view(len(events), 2, -1)
-        return torch.cat([embeddings, self.context(events, self.previous_slots(events))], 2)
+        return Run(
+            nodes,
+            neighbours != UNKNOWN,
+            self.plan_reading(np.append(ends, neighbours)),
+            places.reshape(-1, 2)[:, ::-1].flatten(),
+            self.plan_context(events, self.previous_slots(events)),
+        )
+
+    def advance(self, plan: Run) -> Tensor:
+        z, strengths = self.table(plan.reading), self.state["strengths"].index_select(0, plan.nodes)
+        own, neighbours = plan.reading.places.split([len(plan.across), strengths.numel()])
+        h = self.cell.neighbourhood(z, neighbours.view_as(strengths), strengths, plan.present)
+        return torch.cat([take(h, plan.across), take(z, own), self.context(plan.context)], 1)
 
     @torch.no_grad()
     def update(self, start: int, stop: int) -> None:
         """A and S follow event by event, with λ from the embeddings before the batch."""
         kinds, ends = self.kinds(np.arange(start, stop)), self.history.log.ends[start:stop]
-        rates = torch.cat([self._stored_rates(ends[part]) for part in slices(len(ends), EVENTS_AT_ONCE)])
+        parts = range(start, stop, EVENTS_AT_ONCE)
+        rates = torch.cat(
+            [self._stored_rates(first, min(first + EVENTS_AT_ONCE, stop)) for first in parts], 1
+        )
         super().update(start, stop)
         changes = associate(self.neighbours, ends, kinds == ASSOCIATION)
-        own = self.tensor(len(KINDS) * changes.event + kinds[changes.event])
+        own = self.tensor(kinds[changes.event] * len(ends) + changes.event)
         strengthen(self.state["strengths"], changes, rates.flatten().index_select(0, own))
 
-    def _stored_rates(self, ends: np.ndarray) -> Tensor:
-        z = self.stored(ends.ravel())
-        z = torch.cat([z, self.static(ends.ravel())], 1) if self.settings.static_dimensions else z
-        z = z.view(len(ends), 2, -1)
-        return self.intensity(self.intensity.queries(z[:, 0]), z[:, 1:]).squeeze(2)
+    def _stored_rates(self, start: int, stop: int) -> Tensor:
+        """[kinds, events, 1]."""
+        nodes, size = self.history.log.slot_nodes[2 * start : 2 * stop], self.settings.dimensions
+        if (pending := self._pending_until(stop)) is None:
+            z = self.recall(self.sent(self.plan_reading(nodes)))
+        else:  # each memory holds the embedding before
+            z = pending[2 * (start - self.position) : 2 * (stop - self.position), size : 2 * size]
+        sources, targets = self.with_static(z, self.tensor(nodes)).view(stop - start, 2, -1).unbind(1)
+        return self.intensity((self.intensity.queries(sources[None]) * targets).sum(2, keepdim=True))
+
+    def with_static(self, z: Tensor, nodes: Tensor) -> Tensor:
+        """As `intensity` takes it. Unlike `encode`, it infers nothing for a newcomer."""
+        return with_one(z, self.static(nodes)) if self.settings.static_dimensions else with_one(z)
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         z = super().encode(nodes, times)
         return torch.cat([z, self.static_at(nodes, times)], 1) if self.settings.static_dimensions else z
 
     def as_sources(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
-        return self._with_idle(self.intensity.queries(embeddings).flatten(1), nodes, times)
+        return self._with_idle(
+            self.intensity.queries(with_one(embeddings)[None]).transpose(0, 1).flatten(1), nodes, times
+        )
 
     def as_targets(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
-        return self._with_idle(embeddings, nodes, times)
+        return self._with_idle(with_one(embeddings), nodes, times)
 
     def decode(self, sources: Tensor, targets: Tensor) -> Tensor:
         """log λ for an event of either kind or, by density, log(λ exp(−∫λ))."""
         queries = sources[:, 0, :-1].unflatten(1, (len(KINDS), -1))
-        rates = self.intensity(queries, targets[..., :-1]).sum(1)
+        rates = self.intensity(torch.einsum("qkd,qcd->kqc", queries, targets[..., :-1])).sum(0)
         return rates.log() - rates * torch.minimum(sources[..., -1], targets[..., -1])
 
     def _with_idle(self, vectors: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
@@ -192,33 +220,26 @@ class DyRep(RecurrentModel):
     def gaps(self, pairs: np.ndarray, times: np.ndarray) -> np.ndarray:
         return recent_gaps(self.history, self.schema, pairs, times)
 
-    def survival(self, pairs: np.ndarray, negatives: np.ndarray, times: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Each pair's λ by kind, and Λ: the mean λ with its source, plus that with its target, swapped for a negative.
+    def survival(self, z: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        """λ [kinds, Q], and Λ: the mean λ with the source, plus that with the target, swapped for a negative.
 
-        `pairs` is [Q, 2] and `negatives` [Q, 2, samples].
+        `places` [2, Q, 1 + samples] finds in `z` each target and then its negatives, and the same for each source.
         """
-        nodes = np.column_stack([pairs, negatives.reshape(len(pairs), -1)])
-        z = self.encode(nodes.ravel(), times.repeat(nodes.shape[1])).view(*nodes.shape, -1)
-        source, target, negative_sources, negative_targets = z.split(
-            [1, 1, negatives.shape[2], negatives.shape[2]], 1
-        )
-        from_source = self.intensity(
-            self.intensity.queries(source.squeeze(1)), torch.cat([target, negative_targets], 1)
-        )
-        to_target = self.intensity(
-            self.intensity.queries(target.squeeze(1), as_targets=True), negative_sources
-        )
-        return from_source[..., 0], (from_source[..., 1:] + to_target).sum(1).mean(1)
+        _, count, width = places.shape
+        ends = take(z, places[:, :, 0].flip(0).flatten()).view(2, count, -1)
+        products = Rows(z, places.flatten(0, 1)).dots(self.intensity.queries(ends))
+        own, negatives = self.intensity(products).view(-1, 2, count, width).split([1, width - 1], 3)
+        return own[:, 0, :, 0], negatives.sum((0, 1, 3)) / (width - 1)
 
     @torch.no_grad()
     def waits(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
         pairs, negatives = np.column_stack([sources, targets]), self.rivals.cpu().numpy()
         own, total = np.empty((2, len(times)))
         for rows in self.chunks(times, WAITS_AT_ONCE):
-            rates, sums = self.survival(
-                pairs[rows], np.tile(negatives, (len(times[rows]), 1, 1)), times[rows]
-            )
-            own[rows], total[rows] = rates.sum(1).cpu().numpy(), sums.cpu().numpy()
+            nodes = np.dstack([pairs[rows].T, negatives[:, None].repeat(len(times[rows]), 1)])[::-1]
+            z = torch.cat([self.encode(side.ravel(), times[rows].repeat(side.shape[1])) for side in nodes])
+            rates, sums = self.survival(with_one(z), self.tensor(np.arange(len(z)).reshape(nodes.shape)))
+            own[rows], total[rows] = rates.sum(0).cpu().numpy(), sums.cpu().numpy()
         return predicted_waits(self.schema, self.pace.cpu().numpy(), self.gaps(pairs, times), own, total)
 
     def time_errors(self, slots: np.ndarray) -> dict[str, dict[str, float]]:

@@ -37,14 +37,31 @@ class SurvivalObjective(StreamObjective):
         pace = fit_pace(self.model.schema, np.concatenate(gaps), *torch.cat(rates, 1).cpu().numpy())
         self.model.pace.copy_(self.model.tensor(pace))
 
-    def loss(self, slots: np.ndarray, results: Tensor, rng: np.random.Generator) -> Tensor:
+    def loss(self, slots: np.ndarray, pending: Tensor, rng: np.random.Generator) -> Tensor:
         model, events = self.model, slots // 2
-        pairs, times = model.history.log.ends[events], model.history.log.time[events]
-        negatives = np.stack(
-            [side.sample((len(events), model.settings.samples), rng) for side in self.sides], 1
+        positions, gaps, kinds = self.kept.get(("queries", events[0]), self._plan, events)
+        negatives = [side.sample((len(events), model.settings.samples), rng) for side in self.sides]
+        nodes = np.dstack([model.history.log.ends[events].T, negatives])[::-1]
+        rates, total = model.survival(*self._read(nodes, positions, pending))
+        own = rates.gather(0, model.tensor(kinds[None])).squeeze(0)
+        with torch.no_grad():
+            self._seen.append((gaps, torch.stack([rates.sum(0), total])))
+        return (total * model.tensor(model.schema.elapsed(gaps[:, 0])) - own.log()).sum() / len(events)
+
+    def _plan(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What does not depend on the negatives."""
+        model, log = self.model, self.model.history.log
+        return (
+            log.position(log.time[events]),
+            model.gaps(log.ends[events], log.time[events]),
+            model.kinds(events),
         )
-        rates, total = model.survival(pairs, negatives, times)
-        own = rates.gather(1, model.tensor(model.kinds(events)).unsqueeze(1)).squeeze(1)
-        gaps = model.gaps(pairs, times)
-        self._seen.append((gaps, torch.stack([rates.sum(1), total]).detach()))
-        return (total * model.tensor(model.schema.elapsed(gaps[:, 0])) - own.log()).mean()
+
+    def _read(self, nodes: np.ndarray, positions: np.ndarray, pending: Tensor) -> tuple[Tensor, Tensor]:
+        """For `survival`. All who read one embedding share its look-up, and so its dropout."""
+        model, flat = self.model, nodes.ravel()
+        last_slots = model.history.latest(flat, np.tile(positions.repeat(nodes.shape[2]), 2), 1)[:, 0]
+        plan = model.plan_reading(flat, last_slots, apart=True)
+        waiting = model.history.log.slot_nodes[2 * model.position :][: len(pending)]
+        reading, owners = model.sent(plan), model.tensor(np.concatenate([plan.new, plan.stored, waiting]))
+        return model.with_static(model.table(reading, pending), owners), reading.places.view(nodes.shape)

@@ -34,7 +34,7 @@ def pace_terms(schema: Schema, gaps: np.ndarray, own: np.ndarray, total: np.ndar
 def fit_pace(schema: Schema, gaps: np.ndarray, own: np.ndarray, total: np.ndarray) -> np.ndarray:
     """The least absolute error of the wait's logarithm, by reweighted least squares."""
     terms, wanted = pace_terms(schema, gaps, own, total), np.log(gaps[:, 0] / schema.gap)
-    weights = np.ones(len(wanted))
+    terms, weights = np.asfortranarray(terms), np.ones(len(wanted))  # each term's values side by side
     for _ in range(ROUNDS):
         weighted = terms.T * weights
         pace = np.linalg.solve(weighted @ terms + RIDGE, weighted @ wanted)

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ...training.transfer import upload
 
@@ -26,13 +25,19 @@ class CoupledRNNs(nn.Module):
         return torch.cat([torch.cat([own[0], other[-1]], 1), torch.cat([other[0], own[-1]], 1)])
 
     def drive(self, context: Tensor) -> Tensor:
-        """[events, 2d]: W₃f + W₄Δ for both ends, which needs no state and so is done for all events at once."""
-        return (context.transpose(0, 1) @ self.context).transpose(0, 1).flatten(1)
+        """[events, 2d] from each slot's context: W₃f + W₄Δ, which needs no state and so is done all at once."""
+        by_role = context.view(-1, 2, context.shape[1]).transpose(0, 1)
+        return (by_role @ self.context).transpose(0, 1).flatten(1)
 
     @staticmethod
     def step(before: Tensor, drive: Tensor, recurrence: Tensor) -> Tensor:
         """[slots, d] after the events from [slots, d] before them."""
-        return F.normalize(torch.addmm(drive, before.view_as(drive), recurrence).tanh().view_as(before))
+        return unit_length(torch.addmm(drive, before.view_as(drive), recurrence).tanh_().view_as(before))
+
+
+def unit_length(rows: Tensor) -> Tensor:
+    """`F.normalize` in one kernel each way, which takes a quarter of the time."""
+    return torch._weight_norm(rows, rows.new_ones(len(rows), 1)) if len(rows) else rows
 
 
 class StaticCodes(nn.Module):
@@ -46,21 +51,12 @@ class StaticCodes(nn.Module):
         self.nodes = nodes
         self.signs = nn.Buffer(torch.randint(2, (4, 256, size)) * 2.0 - 1)
 
-    def forward(self, nodes: np.ndarray) -> Tensor:
+    def forward(self, nodes: np.ndarray | Tensor) -> Tensor:
         """Zero for a node that training never saw: no weight can point to it."""
-        numbers = upload(nodes, self.signs.device)
-        codes = ((numbers > 0) & (numbers < self.nodes)).unsqueeze(1) * self.signs.shape[2] ** -0.5
-        for place, signs in enumerate(self.signs):
-            codes = codes * signs.index_select(0, numbers >> 8 * place & 255)
-        return codes
-
-
-def t_batches(previous_events: np.ndarray) -> np.ndarray:
-    """Each event's t-batch, from 0: one more than the latest of its two nodes' events before.
-
-    `previous_events` [events, 2] is negative for a node without such an event.
-    """
-    batches: list[int] = []
-    for pair in previous_events.tolist():
-        batches.append(1 + max(batches[event] if event >= 0 else -1 for event in pair))
-    return np.array(batches)
+        numbers, used = upload(nodes, self.signs.device), (self.nodes.bit_length() + 7) // 8
+        # The higher bytes are 0 in every trained node's number.
+        shared = self.signs[used:, 0].prod(0) * self.signs.shape[2] ** -0.5
+        codes = self.signs[0].index_select(0, numbers & 255).mul_(shared)
+        for place in range(1, used):
+            codes *= self.signs[place].index_select(0, numbers >> 8 * place & 255)
+        return codes.mul_(((numbers > 0) & (numbers < self.nodes)).float().unsqueeze(1))

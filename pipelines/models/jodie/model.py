@@ -1,6 +1,7 @@
 """JODIE's updates, its prediction of the next target's embedding, and how it trains."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +11,14 @@ from torch.nn import functional as F
 
 from ...graph import UNKNOWN, Schema
 from ...training.model import Objective
+from ...training.plans import Planned
 from ..embedding import NODES_AT_ONCE
 from ..lookups import Lookup
 from ..newcomers import StaticSettings
-from ..recurrent import RecurrentModel, StreamObjective
-from .layers import CoupledRNNs, StaticCodes, t_batches
+from ..recurrent import Context, Reading, RecurrentModel
+from .layers import CoupledRNNs, StaticCodes, unit_length
+from .objective import NextEmbeddingObjective
+from .t_batches import plan_t_batches
 
 
 class JODIESettings(StaticSettings):
@@ -26,13 +30,27 @@ class JODIESettings(StaticSettings):
     static_dropout: float = Field(0.1, ge=0, lt=1)
 
 
+class Run(NamedTuple):
+    before: Reading
+    context: Context
+    t_batches: tuple[
+        tuple[Planned, Planned, Planned], ...
+    ]  # each one's events, and the slots it reads and writes
+
+
+class Sources(NamedTuple):
+    nodes: Planned  # each source, and then its previous partner
+    elapsed: Planned
+    role: Planned  # 1 where the previous partner chose the source
+
+
 @dataclass(frozen=True)
 class Prediction:
     """j̃ = `vector` + `repeat` · ī_prev, where `vector` spans the dynamic embedding and the code."""
 
     vector: Tensor
     repeat: Tensor
-    previous: Tensor  # the node i_prev; -1 if there is none
+    previous: Tensor  # the node i_prev; UNKNOWN if there is none
     whole: Tensor  # j̃ with ī_prev written as its code
 
 
@@ -55,34 +73,29 @@ class JODIE(RecurrentModel):
         return NextEmbeddingObjective(self, train_stop, self.settings.static_learning_rate)
 
     def squash(self, values: Tensor) -> Tensor:
-        return F.normalize(values, dim=-1)
+        return unit_length(values)
 
-    def advance(self, events: np.ndarray, t_batch: bool = False) -> Tensor:
+    def plan_events(self, events: np.ndarray, t_batch: bool = False) -> Run:
         previous = self.previous_slots(events)
-        before = self.stored(self.history.log.ends[events].ravel())
-        drive = self.rnns.drive(self.context(events, previous))
-        if t_batch:
-            after = self._in_t_batches(before, drive, previous - 2 * self.position)
-        else:
-            after = self.rnns.step(before, drive, self.rnns.recurrence())
-        return after.view(len(events), 2, -1)
+        return Run(
+            self.plan_reading(self.history.log.ends[events].ravel()),
+            self.plan_context(events, previous),
+            plan_t_batches(previous - 2 * self.position) if t_batch else (),
+        )
 
-    def advance_run(self, start: int, stop: int) -> Tensor:
-        return self.advance(np.arange(start, stop), self.settings.t_batch)
+    def plan_run(self, start: int, stop: int) -> Run:
+        return self.plan_events(np.arange(start, stop), self.settings.t_batch)
 
-    def _in_t_batches(self, stored: Tensor, drive: Tensor, previous: np.ndarray) -> Tensor:
-        """Run consecutive events so that each sees the results of the `previous` slots among them."""
-        batches, count = t_batches(previous.reshape(-1, 2) // 2), len(previous)
-        order, sizes = np.argsort(batches, kind="stable"), np.bincount(batches)
-        slots = (2 * order[:, None] + np.arange(2)).ravel()
-        inputs = np.where(previous >= 0, previous, np.arange(count))[slots]
+    def advance(self, plan: Run) -> Tensor:
+        rows, drive = self.recall(plan.before), self.rnns.drive(self.context(plan.context))
+        recurrence = self.rnns.recurrence()
+        if not plan.t_batches:
+            return self.rnns.step(rows, drive, recurrence)
         # A slot's row holds its node's stored embedding until its event has run, and the result afterwards.
-        table, recurrence = stored.clone(), self.rnns.recurrence()
-        reads, writes = (self.tensor(rows).split((2 * sizes).tolist()) for rows in (inputs, slots))
-        drives = drive.index_select(0, self.tensor(order)).split(sizes.tolist())
-        for read, write, own_drive in zip(reads, writes, drives, strict=True):
-            table.index_copy_(0, write, self.rnns.step(table.index_select(0, read), own_drive, recurrence))
-        return table
+        for events, reads, writes in plan.t_batches:
+            after = self.rnns.step(rows.index_select(0, reads), drive.index_select(0, events), recurrence)
+            rows.index_copy_(0, writes, after)
+        return rows
 
     def update(self, start: int, stop: int) -> None:
         if not self.settings.t_batch:
@@ -95,33 +108,43 @@ class JODIE(RecurrentModel):
                 self.run_pending(until)
             super().update(self.position, until)
 
-    def project(self, nodes: np.ndarray, last_slots: np.ndarray, times: np.ndarray) -> Tensor:
+    def project(self, u: Tensor, elapsed: Tensor) -> Tensor:
         """û(t + Δ) = (1 + W_p Δ) ∘ u."""
-        elapsed = self.tensor(self.schema.elapsed(self.idle(last_slots, times))).unsqueeze(1)
-        return (1 + self.projection * elapsed) * self.read(nodes, last_slots)
+        return (1 + self.projection * elapsed.unsqueeze(1)) * u
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         """[û ‖ ū]: every node, on either side, projected to the time."""
-        return torch.cat(
-            [self.project(nodes, self.last_slots(nodes, times), times), self.static_at(nodes, times)], 1
+        last = self.last_slots(nodes, times)
+        elapsed = self.tensor(self.schema.elapsed(self.idle(last, times)))
+        return torch.cat([self.project(self.read(nodes, last), elapsed), self.static_at(nodes, times)], 1)
+
+    def plan_sources(self, sources: np.ndarray, times: np.ndarray) -> tuple[Sources, np.ndarray]:
+        """With the last slot of each of the plan's nodes, since i_prev is read as it is just before the time."""
+        last = self.last_slots(sources, times)
+        previous = np.full(len(sources), UNKNOWN, np.int32)
+        previous[last >= 0] = self.history.log.slot_nodes[last[last >= 0] ^ 1]
+        plan = Sources(
+            np.column_stack([sources, previous]).ravel(),
+            self.schema.elapsed(self.idle(last, times)),
+            last & (not self.schema.undirected),
         )
+        return plan, np.column_stack([last, self.last_slots(previous, times)]).ravel()
+
+    def prediction(self, plan: Sources, dynamic: Tensor, static: Tensor) -> Prediction:
+        """j̃ = W₁û + W₂ū + W₃i_prev + W₄ī_prev + b, from both embeddings of the plan's nodes."""
+        count, previous = len(plan.role), plan.nodes[1::2]
+        u, i_previous = dynamic.view(count, 2, -1).unbind(1)
+        vector = self.predictor(
+            torch.cat([self.project(u, plan.elapsed), i_previous, static.view(count, -1)], 1)
+        )
+        repeat = self.repeat.index_select(0, plan.role).unsqueeze(1)
+        whole = vector + F.pad(repeat * self.codes(previous), (self.settings.dimensions, 0))
+        return Prediction(vector, repeat, previous.unsqueeze(1), whole)
 
     def predict(self, sources: np.ndarray, times: np.ndarray) -> Prediction:
-        """j̃ = W₁û + W₂ū + W₃i_prev + W₄ī_prev + b, with i_prev as it is just before the time."""
-        last = self.last_slots(sources, times)
-        known = last >= 0
-        previous = np.full(len(sources), UNKNOWN, np.int32)
-        previous[known] = self.history.log.slot_nodes[last[known] ^ 1]
-        static = self.static_at(np.column_stack([sources, previous]).ravel(), times.repeat(2)).view(
-            len(sources), -1
-        )
-        dynamic = [self.project(sources, last, times), super().encode(previous, times)]
-        vector = self.predictor(torch.cat([*dynamic, static], 1))
-        repeat = self.repeat.index_select(0, self.tensor(last % 2 * (not self.schema.undirected))).unsqueeze(
-            1
-        )
-        whole = vector + F.pad(repeat * self.codes(previous), (self.settings.dimensions, 0))
-        return Prediction(vector, repeat, self.tensor(np.where(known, previous, -1)).unsqueeze(1), whole)
+        plan, last_slots = self.plan_sources(sources, times)
+        embeddings = self.read(plan.nodes, last_slots), self.static_at(plan.nodes, times.repeat(2))
+        return self.prediction(self.sent(plan), *embeddings)
 
     def target_vectors(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         """[j ‖ j̄] just before each time."""
@@ -154,21 +177,6 @@ class JODIE(RecurrentModel):
 
         ī_prev·j̄ is taken exactly, as for one-hot vectors, and so holds for targets that have no code.
         """
-        products = products + prediction.repeat * (prediction.previous == self.tensor(targets))
+        repeats = (prediction.previous == self.tensor(targets)) & (prediction.previous != UNKNOWN)
+        products = products + prediction.repeat * repeats
         return 2 * products - prediction.whole.square().sum(1, keepdim=True) - 2
-
-
-class NextEmbeddingObjective(StreamObjective):
-    """‖j̃ − [j ‖ j̄]‖², with the target detached, plus how far each event moves its two nodes."""
-
-    model: JODIE
-
-    def loss(self, slots: np.ndarray, results: Tensor, rng: np.random.Generator) -> Tensor:
-        model, log = self.model, self.model.history.log
-        events, times = np.arange(model.position, model.position + len(results) // 2), log.time[slots // 2]
-        with torch.no_grad():
-            truth = model.target_vectors(log.slot_nodes[slots ^ 1], times)
-            before = model.read(log.ends[events].ravel(), model.previous_slots(events))
-        error = F.mse_loss(model.predict(log.slot_nodes[slots], times).whole, truth, reduction="sum")
-        drift = F.mse_loss(results, before, reduction="sum")
-        return error / len(slots) + model.settings.drift_weight * drift / len(events)

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..rows import Rows
+
 
 def near_identity(layer: nn.Linear) -> nn.Linear:
     """Start by passing inputs through, so that the decoder can match a node with its neighbours from the first step."""
@@ -49,10 +51,10 @@ class GraphSum(nn.Module):
         self.w1 = nn.Linear(size + link_size, size, bias=False)
         self.w2 = nn.Linear(2 * size, size)
 
-    def forward(self, own: Tensor, neighbours: Tensor, links: Tensor, present: Tensor) -> Tensor:
+    def forward(self, own: Tensor, neighbours: Rows, links: Rows, present: Tensor) -> Tensor:
         # W₁ is linear, so it is applied once, to the sum.
-        weights = present.unsqueeze(1).to(own.dtype)
-        summed = torch.cat([weights @ neighbours, weights @ links], 2).squeeze(1)
+        weights = present.unsqueeze(0)
+        summed = torch.cat([neighbours.mix(weights), links.mix(weights)], 2).squeeze(0)
         return self.w2(torch.cat([own, self.w1(summed).relu()], 1))
 
 
@@ -79,14 +81,13 @@ class GraphAttention(nn.Module):
         self.neighbour_value.data += torch.eye(size).view(size, heads, -1).transpose(0, 1)
         self.w2 = near_identity(nn.Linear(2 * size, size))
 
-    def forward(self, own: Tensor, neighbours: Tensor, links: Tensor, present: Tensor) -> Tensor:
+    def forward(self, own: Tensor, neighbours: Rows, links: Rows, present: Tensor) -> Tensor:
         nodes, size = own.shape
-        present = present.unsqueeze(1).to(own.dtype)
-        query = self.query(own).view(nodes, self.heads, -1).transpose(0, 1) * (size // self.heads) ** -0.5
-        logits = (present - 1) * 1e9
-        for key, inputs in ((self.neighbour_key, neighbours), (self.link_key, links)):
-            logits = logits.baddbmm(query.bmm(key).transpose(0, 1), inputs.mT)
-        alpha = logits.softmax(2) * F.dropout(present.expand_as(logits), self.dropout, self.training)
-        attended = alpha.bmm(neighbours).transpose(0, 1).bmm(self.neighbour_value)
-        attended = attended.baddbmm(alpha.bmm(links).transpose(0, 1), self.link_value)
-        return self.w2(torch.cat([own, *attended.relu()], 1))
+        query = self.query(own).view(nodes, self.heads, -1).transpose(0, 1)
+        logits = neighbours.dots(query.bmm(self.neighbour_key)) + links.dots(query.bmm(self.link_key))
+        alpha = ((present - 1) * 1e9).add(logits, alpha=(size // self.heads) ** -0.5).softmax(2)
+        if self.training and self.dropout:  # F.dropout takes longer to start its generator than this does
+            present = torch.rand_like(alpha).ge_(self.dropout).mul_(present / (1 - self.dropout))
+        alpha = alpha * present
+        attended = neighbours.mix(alpha).bmm(self.neighbour_value).baddbmm_(links.mix(alpha), self.link_value)
+        return self.w2(torch.cat([own, *attended.relu_()], 1))

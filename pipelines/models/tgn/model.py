@@ -4,12 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...graph import UNKNOWN, Schema
+from ...graph import Schema
 from ...training.model import Objective
+from ..rows import Rows
 from .layers import GraphAttention, GraphSum, LinkEncoding, RoleMessages, near_identity
 from .objective import LinkObjective
+from .plans import Encoding, Inbox, Inputs, Links, Messages, Neighbourhoods
 from .settings import TGNSettings
-from .state import Inbox, NodeMemory
+from .state import NodeMemory
 
 UPDATERS = {"gru": nn.GRUCell, "lstm": nn.LSTMCell, "rnn": nn.RNNCell}
 
@@ -33,7 +35,7 @@ class TGN(NodeMemory):
             GraphSum(size, link_size)
             if settings.embedding == "sum"
             else GraphAttention(size, link_size, settings.heads, settings.dropout)
-            for _ in range(settings.layers if settings.embedding in ("sum", "attention") else 0)
+            for _ in range(self.depth)
         )
         self.source_input = near_identity(nn.Linear(size, size))
         self.target_input = near_identity(nn.Linear(size, size, bias=False))
@@ -42,70 +44,55 @@ class TGN(NodeMemory):
     def objective(self, train_stop: int, rng: np.random.Generator) -> Objective:
         return LinkObjective(self, train_stop)
 
-    def messages(self, slots: np.ndarray, position: int) -> Tensor:
-        """m_i = msg(s_i, s_j, e, φ(t − t_i)), for the node i at each slot."""
-        log = self.history.log
-        ends = log.slot_nodes[np.column_stack([slots, slots ^ 1])]
-        memories = self.stored(ends.ravel()).view(len(slots), -1)
-        raw = torch.cat(
-            [memories, self._links(slots, self.idle(ends[:, 0], log.time[slots >> 1], position))], 1
-        )
-        return self.message(raw, self.tensor(self.is_target(slots))) if self.message else raw
+    def messages(self, plan: Messages) -> Tensor:
+        """m_i = msg(s_i, s_j, e, φ(t − t_i))."""
+        links = self._links(plan.links)
+        raw = torch.cat([self.stored(plan.ends).view(len(links), -1), links], 1)
+        return self.message(raw, plan.links.flags[:, -1] > 0) if self.message else raw
 
-    def aggregate(self, inbox: Inbox, position: int) -> Tensor:
-        """m̄_i: the last of i's messages in a batch, or their mean."""
-        if self.settings.aggregator == "last":
-            return self.messages(inbox.last, position)
-        return inbox.mean(lambda slots: self.messages(slots, position))
+    def aggregate(self, inbox: Inbox) -> Tensor:
+        """m̄_i: the last of i's messages in a batch, or their mean. Only its newest part has a gradient."""
+        if isinstance(inbox.mail, Messages):
+            return self.messages(inbox.mail)
+        mean = torch.zeros(len(inbox.nodes), self.updater.input_size, device=self.device)
+        for older, (messages, owners, weights) in enumerate(inbox.mail):
+            terms = self.messages(messages) * weights
+            mean.index_add_(0, owners, terms.detach() if older else terms)
+        return mean
 
     def updated(self, message: Tensor, memory: Tensor, *cell: Tensor) -> tuple[Tensor, ...]:
         """s_i ← mem(m̄_i, s_i). An LSTM also has a cell."""
         return self.updater(message, (memory, *cell)) if cell else (self.updater(message, memory),)
 
     def encode(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
-        log = self.history.log
-        if self.settings.neighbours_at == "event":
-            return self._embedding(nodes, times, log.position(times), len(self.layers))
-        if not self.node_input:  # all nodes without an event yet have the same embedding
-            nodes = nodes * self.history.is_known(nodes, self.position)
-        distinct, _, inverse = self.batch_index.distinct(nodes)
-        times = np.full(len(distinct), log.time[self.position - 1] if self.position else 0)
-        embeddings = self._embedding(distinct, times, np.full(len(distinct), self.position), len(self.layers))
-        return embeddings.index_select(0, self.tensor(inverse))
+        plan = self.sent(self.plan_encoding(nodes, times))
+        return self.embeddings(plan).index_select(0, plan.places)
 
-    def _embedding(self, nodes: np.ndarray, times: np.ndarray, positions: np.ndarray, depth: int) -> Tensor:
+    def embeddings(self, plan: Encoding, updated: Tensor | None = None) -> Tensor:
+        """z, in the rows that the plan's `places` point to."""
+        return self._layer(plan.top, self.depth, updated)
+
+    def _layer(self, plan: Neighbourhoods | Inputs, depth: int, updated: Tensor | None) -> Tensor:
         """h_i at a layer, from the layer below at i and at its latest neighbours."""
-        if depth == 0:
-            return self._inputs(nodes, times)
-        log, count = self.padded_log, self.settings.neighbours
-        slots = self.history.latest(nodes, positions, count)
-        present = slots >= 0
-        partners = np.where(present, log.slot_nodes[slots ^ 1], UNKNOWN).ravel()
-        own = self._embedding(nodes, times, positions, depth - 1)
-        neighbours = self._embedding(partners, times.repeat(count), positions.repeat(count), depth - 1)
-        links = self._links(slots, (times[:, None] - log.time[slots >> 1]) * present)
-        return self.layers[depth - 1](
-            own, neighbours.view(len(nodes), count, -1), links, self.tensor(present)
-        )
+        if isinstance(plan, Inputs):
+            return self._inputs(plan, updated)
+        own = self._layer(plan.own, depth - 1, updated)
+        neighbours = Rows(self._layer(plan.neighbours, depth - 1, updated), plan.places)
+        return self.layers[depth - 1](own, neighbours, Rows(self._links(plan.links)), plan.present)
 
-    def _inputs(self, nodes: np.ndarray, times: np.ndarray) -> Tensor:
+    def _inputs(self, plan: Inputs, updated: Tensor | None) -> Tensor:
         """Memory plus node features and, for the time embedding, (1 + Δ·w) ∘ that."""
-        inputs = self.memory(nodes)
+        inputs = self.memory(plan, updated)
         if self.node_input:
-            inputs = inputs + self.node_input(self.node_features(nodes))
-        if self.projection is None:
-            return inputs
-        idle = self.tensor(self.schema.elapsed(self.idle(nodes, times, self.position)))
-        return (1 + idle.unsqueeze(1) * self.projection) * inputs
+            inputs = inputs + self.node_input(self.node_features(plan.nodes))
+        return inputs if plan.idle is None else (1 + plan.idle * self.projection) * inputs
 
-    def _links(self, slots: np.ndarray, ticks: np.ndarray) -> Tensor:
+    def _links(self, plan: Links) -> Tensor:
         """[e ‖ φ(Δ)], where e is the event's features, its kind and its direction."""
-        log, events = self.padded_log, slots >> 1
-        flags = np.concatenate([self.schema.one_hot(log.kind[events]), self.is_target(slots)[..., None]], -1)
-        e = self.tensor(flags.astype(np.float32))
+        e = plan.flags
         if self.schema.event_scaler.width and len(self.history):
-            e = torch.cat([self.event_features(events), e], -1)
-        return self.link(e, self.tensor(self.schema.elapsed(ticks)))
+            e = torch.cat([self.event_features(plan.events), e], -1)
+        return self.link(e, plan.elapsed)
 
     def as_sources(self, embeddings: Tensor, nodes: np.ndarray, times: np.ndarray) -> Tensor:
         return self.source_input(embeddings)

@@ -10,7 +10,8 @@ from torch.nn import functional as F
 import tidegraph
 from tests.support import events_of, example_events, streams, untrained, vectors
 from tidegraph.pipelines.clock import SECOND
-from tidegraph.pipelines.models.jodie.layers import CoupledRNNs, StaticCodes, t_batches
+from tidegraph.pipelines.models.jodie.layers import CoupledRNNs, StaticCodes
+from tidegraph.pipelines.models.jodie.t_batches import t_batches
 
 SMALL = {"dimensions": 4, "static_dimensions": 3, "code_dimensions": 8, "batch_size": 5}
 GRAPHS = st.sampled_from(["bipartite", "directed", "undirected"])
@@ -52,7 +53,7 @@ def test_the_two_rnns_read_the_states_before_the_event():
     rnns = CoupledRNNs(2, 1, shared=False).requires_grad_(False)
     rnns.own[:], rnns.other[:] = torch.stack([torch.eye(2), 2 * torch.eye(2)]), -torch.eye(2)
     rnns.context[:] = torch.tensor([[[1.0, 0.0]], [[0.0, 1.0]]])
-    user_and_item, deltas = torch.eye(2), torch.tensor([[[0.5], [-1.5]]])
+    user_and_item, deltas = torch.eye(2), torch.tensor([[0.5], [-1.5]])
     after = rnns.step(user_and_item, rnns.drive(deltas), rnns.recurrence())
     # u: (1, 0) − (0, 1) + (0.5, 0); i: (0, 2) − (1, 0) + (0, −1.5)
     expected = np.tanh([[1.5, -1], [-1, 0.5]])

@@ -7,7 +7,7 @@ from tidegraph.pipelines.models import lookups
 from tidegraph.pipelines.models.lookups import Lookup, LookupAdam
 
 
-def summed_as_on_a_gpu(gradient):
+def summed_as_on_a_gpu(gradient, index):
     return lookups.summed_with_repeats(gradient._indices()[0], gradient._values(), len(gradient))
 
 

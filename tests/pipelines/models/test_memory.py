@@ -12,8 +12,9 @@ from tests.support import events_of, example_events, untrained
 from tidegraph.pipelines.models import recurrent
 from tidegraph.pipelines.models.dyrep import model as dyrep
 from tidegraph.pipelines.models.dyrep.associations import FirstEvents
-from tidegraph.pipelines.models.tgn import state as tgn
+from tidegraph.pipelines.models.tgn import plans as tgn
 from tidegraph.pipelines.training import model as contract
+from tidegraph.pipelines.training import plans
 
 NAMES = ("tgn", "jodie", "dyrep")
 VARIANTS = [(name, {}) for name in NAMES] + [("tgn", {"aggregator": "mean"}), ("jodie", {"t_batch": True})]
@@ -51,8 +52,9 @@ def take_in_parts(monkeypatch, size):
 
 
 def record_updates(model):
-    batches, update = [], model.update
-    model.update = lambda *bounds: (batches.append(bounds), update(*bounds))
+    name = "plan_update" if hasattr(model, "plan_update") else "update"  # TGN's training plans its own
+    batches, update = [], getattr(model, name)
+    setattr(model, name, lambda *bounds: (batches.append(bounds), update(*bounds))[1])
     return batches
 
 
@@ -117,6 +119,27 @@ def test_the_state_that_an_epoch_starts_from_holds_the_past_and_only_the_past(na
         states.append(model.state)
     torch.testing.assert_close(*states, rtol=0, atol=0)
     assert np.flatnonzero(model.state["memory"].any(1)).tolist() == model.history.known(position).tolist()
+
+
+@pytest.mark.parametrize("graph", ["directed", "undirected"])
+@pytest.mark.parametrize("name", NAMES)
+def test_plans_are_kept_within_their_room_and_change_nothing(name, graph, monkeypatch):
+    events = example_events(100, graph)
+
+    def second_epoch(room):
+        monkeypatch.setattr(plans, "KEPT_BYTES", room)
+        model = small(name, events).requires_grad_(False)
+        model.attach(model.history.with_log(replace(model.history.log, goal=np.arange(100) % 40 < 25)))
+        objective = model.objective(100, rng := np.random.default_rng(0))
+        list(objective.losses(rng))
+        model.reset()
+        kept = sum(array.nbytes for array in plans.arrays_of(tuple(objective.kept._plans.values())))
+        return torch.stack(list(objective.losses(rng))), kept
+
+    whole, size = second_epoch(10**9)
+    for room in (0, size // 2):
+        losses, kept = second_epoch(room)
+        assert torch.equal(losses, whole) and room / 2 <= kept <= room < size
 
 
 def test_the_cap_counts_back_from_the_last_event_that_meets_the_goal():

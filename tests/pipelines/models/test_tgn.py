@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from torch.nn import functional as F
 
 import tidegraph
 from tests.support import example_events, untrained, vectors, with_columns
@@ -24,7 +25,7 @@ class PlainTGN:
         return self.memory.get(node, torch.zeros(SIZE))
 
     def s(self, node):
-        signature = self.model._signatures(np.array([node]))[0] if node in self.memory else 0
+        signature = self.model.signatures(torch.tensor(node)) if node in self.memory else 0
         return self.own(node) + signature
 
     def link(self, event, role, ticks):
@@ -94,16 +95,16 @@ class PlainTGN:
         values = inputs @ torch.cat([layer.neighbour_value[head], layer.link_value[head]])
         return (keys @ query / len(query) ** 0.5).softmax(0) @ values
 
-    def score(self, event, batch_start):
+    def score(self, event, targets, batch_start):
         if self.settings.neighbours_at == "event":
             t = self.log.time[event]
             visible = int((self.log.time < t).sum())
         else:
             t, visible = self.log.time[max(batch_start - 1, 0)], batch_start
-        source, target = (self.h(node, t, visible, len(self.model.layers)) for node in self.log.ends[event])
-        left, right = self.model.source_input(source), self.model.target_input(target)
-        product = 0 if self.settings.decoder == "mlp" else left @ right / SIZE**0.5
-        return self.model.output((left + right).relu())[0] + product
+        z = [self.h(node, t, visible, len(self.model.layers)) for node in (self.log.source[event], *targets)]
+        left, right = self.model.source_input(z[0]), self.model.target_input(torch.stack(z[1:]))
+        product = 0 if self.settings.decoder == "mlp" else right @ left / SIZE**0.5
+        return self.model.output((left + right).relu())[:, 0] + product
 
 
 def featured_events():
@@ -144,16 +145,18 @@ def test_scores_and_gradients_equal_the_plain_version(settings):
     cuts = [0] + [row for row in range(1, 60) if log.time[row] > log.time[row - 1]]
     cuts = [0, *(now for before, now in pairwise(cuts) if now // BATCH > before // BATCH), 60]
     assert len(cuts) > 6
-    for start, stop in pairwise(cuts):
-        model.seek(start)
+    objective, draws = model.objective(60, np.random.default_rng(0)), np.random.default_rng(1)
+    for (start, stop), loss in zip(pairwise(cuts), objective.losses(np.random.default_rng(1)), strict=True):
         batch = log[start:stop]
-        fast = model.pair_scores(batch.source, batch.target[:, None], batch.time)[:, 0]
-        slow = torch.stack([plain.score(event, start) for event in range(start, stop)])
-        torch.testing.assert_close(fast, slow, rtol=1e-4, atol=1e-5)
+        targets = np.column_stack([batch.target, objective.negatives.sample(len(batch), draws)])
+        scores = torch.stack([plain.score(start + row, own, start) for row, own in enumerate(targets)])
+        fast = model.pair_scores(batch.source, targets, batch.time)
+        torch.testing.assert_close(fast, scores, rtol=1e-4, atol=1e-5)
+        plain_loss = F.binary_cross_entropy_with_logits(scores, torch.tensor([1.0, 0]).expand_as(scores))
         gradients = [
-            torch.autograd.grad(scores.sum(), weights, materialize_grads=True) for scores in (fast, slow)
+            torch.autograd.grad(each, weights, materialize_grads=True) for each in (loss, plain_loss)
         ]
-        torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
+        torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-5)
         plain.take_in(start, stop)
 
 
