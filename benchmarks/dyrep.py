@@ -1,4 +1,4 @@
-"""DyRep's ranking and predicted times on github, and its speed beside PyG's TGN."""
+"""DyRep's ranking and predicted times on github."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.logs import read_log
 from benchmarks.measure import print_table
-from benchmarks.protocols import PAPERS_FORM, fit_early_stopped, ranks_among_all, speed_table
+from benchmarks.protocols import PAPERS_FORM, fit_early_stopped, ranks_among_all
 
 TRAINING_EVENTS = 11_632
 
@@ -26,18 +26,9 @@ def scores(data: Path, **settings: Any) -> list[str]:
     return [f"{ranks.mean():.1f}", f"{np.mean(ranks <= 10):.3f}", *errors]
 
 
-def quality(data: Path) -> None:
+def run(data: Path) -> None:
     variants = {"defaults": {}, "static_dimensions=0": {"static_dimensions": 0}}
     print_table(
         ["github", "Mean rank", "Hits@10", "Time error, hours", "Median gap's error"],
         ([name, *scores(data, **settings)] for name, settings in variants.items()),
     )
-
-
-def speed(data: Path) -> None:
-    speed_table(data, "dyrep", [("github", {}), ("uci", {})])
-
-
-def run(data: Path) -> None:
-    speed(data)
-    quality(data)

@@ -15,6 +15,7 @@ import torch
 
 import tidegraph
 from benchmarks.measure import print_table, timed
+from benchmarks.paper_speed import let_pyg_import
 from benchmarks.peers.pyg_tgn import events_per_second
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def rows(dataset: "Dataset", device: str) -> Iterator[list[str]]:
 
     log = dataset.history.log[: dataset.train_stop]
     seconds = (log.time - log.time[0]) // 10**9
+    let_pyg_import()
     peer, whole = timed(events_per_second, log.ends, seconds, EPOCHS, device)
     yield ["PyG's TGN", f"{peer:,.0f}", "1.0", f"{whole:.1f}", ""]
     shared = {"device": device, "epochs": EPOCHS, "train_events": len(log)}

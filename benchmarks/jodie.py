@@ -1,4 +1,4 @@
-"""JODIE's ranking on wikipedia, its speed beside PyG's TGN, and its memory with a million users."""
+"""JODIE's ranking on wikipedia, and its memory with a million users."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import pyarrow as pa
 import tidegraph
 from benchmarks.logs import read_log
 from benchmarks.measure import isolated, print_table
-from benchmarks.protocols import PAPERS_FORM, fit_early_stopped, ranks_among_all, speed_table
+from benchmarks.protocols import PAPERS_FORM, fit_early_stopped, ranks_among_all
 from tidegraph.pipelines.clock import SECOND, Clock
 
 USERS, ITEMS, EVENTS = 1_000_000, 10_000, 1_500_000
@@ -47,11 +47,6 @@ def memory() -> None:
     )
 
 
-def speed(data: Path) -> None:
-    speed_table(data, "jodie", [("wikipedia", {}), ("wikipedia", {"t_batch": True})])
-
-
 def run(data: Path) -> None:
-    speed(data)
     quality(data)
     memory()
