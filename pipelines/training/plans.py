@@ -1,6 +1,6 @@
 """A plan is what the host works out for a step from the log alone: arrays in nested tuples."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 type Planned = Any  # an array while the host plans, and a tensor once the plan is sent to the device
 
 KEPT_BYTES = 64 * 2**20
+ARRAY_BYTES = 200  # besides its values, which is most of the plan for a tiny batch
 
 
 def mapped(plan: Any, function: Callable[[np.ndarray], Any]) -> Any:
@@ -19,12 +20,10 @@ def mapped(plan: Any, function: Callable[[np.ndarray], Any]) -> Any:
     return tuple.__new__(type(plan), [mapped(part, function) for part in plan])
 
 
-def arrays_of(plan: Any) -> Iterator[np.ndarray]:
-    if isinstance(plan, np.ndarray):
-        yield plan
-    elif isinstance(plan, tuple):
-        for part in plan:
-            yield from arrays_of(part)
+def bytes_of(plan: Any) -> int:
+    if isinstance(plan, tuple):
+        return sum(map(bytes_of, plan))
+    return plan.nbytes + ARRAY_BYTES if isinstance(plan, np.ndarray) else 0
 
 
 class KeptPlans:
@@ -38,7 +37,7 @@ class KeptPlans:
         if key in self._plans:
             return self._plans[key]
         plan = make(*arguments)
-        self._bytes += sum(array.nbytes for array in arrays_of(plan))
+        self._bytes += bytes_of(plan)
         if self._bytes <= KEPT_BYTES:
             self._plans[key] = plan
         return plan

@@ -133,7 +133,7 @@ def test_plans_are_kept_within_their_room_and_change_nothing(name, graph, monkey
         objective = model.objective(100, rng := np.random.default_rng(0))
         list(objective.losses(rng))
         model.reset()
-        kept = sum(array.nbytes for array in plans.arrays_of(tuple(objective.kept._plans.values())))
+        kept = plans.bytes_of(tuple(objective.kept._plans.values()))
         return torch.stack(list(objective.losses(rng))), kept
 
     whole, size = second_epoch(10**9)
