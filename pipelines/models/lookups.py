@@ -65,10 +65,8 @@ class LookupAdam(torch.optim.Optimizer):
         self._move([(weight, weight.grad, *self._moments(weight)) for weight in weights], dense["lr"])
         for table in tables["params"]:
             if table.grad is not None:
-                (rows, gradient), wholes = (
-                    summed_rows(table.grad, self._index),
-                    (table, *self._moments(table)),
-                )
+                rows, gradient = summed_rows(table.grad, self._index)
+                wholes = table, *self._moments(table)
                 parts = [whole.index_select(0, rows) for whole in wholes]
                 self._move([(parts[0], gradient, *parts[1:])], tables["lr"])
                 for whole, part in zip(wholes, parts, strict=True):

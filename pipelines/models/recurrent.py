@@ -159,12 +159,8 @@ class RecurrentModel(MemoryModel):
         if self.node_input:
             start = start + self.node_input(self.node_features(reading.new))
         memories = self.state["memory"].index_select(0, reading.stored), pending
-        return torch.cat(
-            [
-                self.squash(start).expand(len(reading.new), -1),
-                *(self.readout(rows) for rows in memories if rows is not None),
-            ]
-        )
+        known = (self.readout(rows) for rows in memories if rows is not None)
+        return torch.cat([self.squash(start).expand(len(reading.new), -1), *known])
 
     def recall(self, reading: Reading, pending: Tensor | None = None) -> Tensor:
         return take(self.table(reading, pending), reading.places)

@@ -44,7 +44,7 @@ class Inbox(NamedTuple):
 class Inputs(NamedTuple):
     nodes: Planned
     updated: Planned | None  # each node's place among those whose new memory has a gradient
-    idle: Planned | None
+    idle: Planned | None = None  # for the time embedding
 
 
 class Neighbourhoods(NamedTuple):
@@ -127,26 +127,33 @@ class Planner(MemoryModel):
         updated: np.ndarray | None,
     ) -> Neighbourhoods | Inputs:
         if depth == 0:
-            places = None if updated is None else self.batch_index.among(updated, nodes)
+            inputs = self._plan_inputs(nodes, updated)
             if self.settings.embedding != "time":
-                return Inputs(nodes, places, None)
-            return Inputs(
-                nodes, places, self.schema.elapsed(self._idle(nodes, times, self.position))[:, None]
-            )
+                return inputs
+            return inputs._replace(idle=self.schema.elapsed(self._idle(nodes, times, self.position))[:, None])
         log, count = self._readable_log, self.settings.neighbours
         slots = self.history.latest(nodes, positions, count)
         present = slots >= 0
         partners = np.where(present, log.slot_nodes[slots ^ 1], UNKNOWN).ravel()
-        places = np.arange(len(partners))
+        neighbours: Neighbourhoods | Inputs
         if depth == 1:  # a node's inputs are the same at any time, so they are read once
             partners, _, places = self.batch_index.distinct(partners)
+            neighbours = self._plan_inputs(partners, updated)
+        else:
+            places = np.arange(len(partners))
+            neighbours = self._plan_layer(
+                partners, times.repeat(count), positions.repeat(count), depth - 1, updated
+            )
         return Neighbourhoods(
             self._plan_layer(nodes, times, positions, depth - 1, updated),
-            self._plan_layer(partners, times.repeat(count), positions.repeat(count), depth - 1, updated),
+            neighbours,
             places.reshape(slots.shape),
             self._plan_links(slots, (times[:, None] - log.time[slots >> 1]) * present),
             present.astype(np.float32),
         )
+
+    def _plan_inputs(self, nodes: np.ndarray, updated: np.ndarray | None) -> Inputs:
+        return Inputs(nodes, None if updated is None else self.batch_index.among(updated, nodes))
 
     def _plan_links(self, slots: np.ndarray, ticks: np.ndarray) -> Links:
         events, flags = slots >> 1, np.empty((*slots.shape, len(self.schema.kinds) + 1), np.float32)
