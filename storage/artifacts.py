@@ -1,7 +1,7 @@
 """The files of one MLflow run, wherever the experiment stores them."""
 
 import shutil
-from contextlib import suppress
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,9 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from ..pipelines.ingest import redact
 from .errors import OperationError
+from .files import replace_file
 
+LEAST_SHARED = 100_000  # bytes. Smaller files, such as MLmodel, are those that people edit.
 PROBE = "deletion-probe"
 # The module, and its package, that MLflow imports for a store that no server proxies.
 DRIVERS = {
@@ -53,26 +55,33 @@ class RunArtifacts:
         folder.mkdir(parents=True, exist_ok=True)
         return Path(self._repository.download_artifacts(name, str(folder)))
 
-    def upload(self, path: Path) -> None:
-        """A file or a folder, under its own name."""
-        if path.is_dir():
-            self._repository.log_artifacts(str(path), path.name)
-        else:
-            self._repository.log_artifact(str(path))
+    def upload(self, folder: Path, name: str, beside: Sequence["RunArtifacts"] = ()) -> None:
+        """On a local disk, a large file that one of those runs has already takes no more room."""
+        if not (own := self._local_folder):
+            self._repository.log_artifacts(str(folder), name)
+            return
+        known = [file for run in beside if run._local_folder for file in run._local_folder.rglob("*")]
+        for file in filter(Path.is_file, folder.rglob("*")):
+            twins = [each for each in known if each.name == file.name and file.stat().st_size >= LEAST_SHARED]
+            replace_file(own / name / file.relative_to(folder), file, twins)
+
+    @property
+    def _local_folder(self) -> Path | None:
+        is_local = isinstance(self._repository, LocalArtifactRepository)
+        return Path(self._repository.artifact_dir) if is_local else None
 
     def upload_page(self, page: Path) -> None:
         """On the same disk it takes no more room. That is safe for pages, which are replaced but never edited."""
-        if isinstance(self._repository, LocalArtifactRepository):
-            (twin := Path(self._repository.artifact_dir, page.name)).unlink(missing_ok=True)
-            with suppress(OSError):
-                return twin.hardlink_to(page)
-        return self.upload(page)
+        if own := self._local_folder:
+            replace_file(own / page.name, page, [page])
+        else:
+            self._repository.log_artifact(str(page))
 
     def delete(self, name: str) -> None:
-        if not isinstance(self._repository, LocalArtifactRepository):
+        if not (own := self._local_folder):
             self._repository.delete_artifacts(name)
         # MLflow's own deletion decodes a local path twice, so with a % in it that names another folder.
-        elif (path := Path(self._repository.artifact_dir, name)).is_dir():
+        elif (path := own / name).is_dir():
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)

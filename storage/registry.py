@@ -33,7 +33,7 @@ class Registry:
 
     def register(self, run_id: str, package: Path, tags: Mapping[str, Any], artifact: str = "model") -> int:
         """A run's artifact gets one version, however often this is tried."""
-        self.client.log_artifacts(run_id, str(package), artifact)
+        self.tracker.upload(run_id, package, artifact)
         for number, version in sorted(self.versions().items()):
             if (version.run_id, version.tags[ARTIFACT]) == (run_id, artifact):
                 return number

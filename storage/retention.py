@@ -10,13 +10,14 @@ from mlflow.entities.model_registry import ModelVersion
 
 from ..pipelines.ingest import redact
 from .artifacts import RunArtifacts
+from .flow_records import prune_flow_runs
 from .registry import ARTIFACT, Copies, Registry
 from .releases import Release, drop_old_releases
 from .workspace import Workspace
 
 
 def prune(workspace: Workspace, registry: Registry, release: Release | None, keep: int | None) -> list[str]:
-    """Delete the versions, artifacts and reports of old runs. Their settings and metrics stay.
+    """Delete the versions, artifacts, reports and flow runs of old runs. Their settings and metrics stay.
 
     What cannot be deleted now is left for the next call, and named in the warnings that are returned.
     """
@@ -36,6 +37,9 @@ def prune(workspace: Workspace, registry: Registry, release: Release | None, kee
             with _noting_failure(causes):
                 own = {number: each for number, each in expired.items() if each.run_id == run.info.run_id}
                 _clear_run(registry, run, own, copies)
+        if keep:
+            names = [run.info.run_name for run in runs if run.info.run_id in needed]
+            prune_flow_runs(workspace, 2 * keep, names)
     return [
         f"Old files could not be deleted{f' for {count} runs' * (count > 1)} ({cause}). The next run tries again."
         for cause, count in Counter(causes).items()

@@ -27,6 +27,7 @@ from .workspace import Workspace
 
 DEFAULT_NAME = "tidegraph"
 EMBEDDED = "embedded"
+SHARING_RUNS = 5
 OWNER, KEPT = "tidegraph.workspace", "tidegraph.has_artifacts"
 
 
@@ -125,6 +126,12 @@ class Tracker:
         """Its artifacts are gone. A deleted run takes no tag, so `kept_runs` looks at the files of those."""
         if _is_active(run):
             self.client.set_tag(run.info.run_id, KEPT, "no")
+
+    def upload(self, run_id: str, folder: Path, name: str) -> None:
+        """Files that the latest runs have too are shared with them, where the artifact store allows."""
+        latest = self.kept_runs()[:SHARING_RUNS]
+        own, *beside = (RunArtifacts(self.client, run) for run in (self.client.get_run(run_id), *latest))
+        own.upload(folder, name, beside)
 
     def log_settings(self, run_id: str, settings: Mapping[str, Any]) -> None:
         params = [Param(name, redact(str(value))[:5000]) for name, value in settings.items()]

@@ -48,6 +48,7 @@ class Workspace:
         self.releases = self.path / "releases"
         self.reports = self.path / "reports"
         self.checkpoints = self.path / "checkpoints"
+        self.cache = self.path / "cache"
         self.mlflow = self.path / "mlflow"
         self.prefect = self.path / "prefect"
         self.scratch = self.path / ".scratch"

@@ -40,7 +40,10 @@ def validate(setup: Setup, staged: Path) -> Path:
 @step
 def prepare(setup: Setup, staged: Path) -> Prepared:
     workspace, settings = setup.workspace, setup.settings
-    prepared = Prepared.write(workspace.store, workspace.scratch, settings.model, kept_horizon(setup), staged)
+    champion = setup.previous.saved_model if setup.previous else None
+    prepared = Prepared.write(
+        workspace.store, workspace, settings.model, kept_horizon(setup), staged, champion
+    )
     settings.model.horizon_ticks(prepared.dataset.schema)
     if (after := settings.run.retrain_after) and not after.endswith("%"):
         prepared.dataset.schema.clock.duration(after)

@@ -68,7 +68,8 @@ def forget(
         if release := current_release(workspace):
             registry.follow(release)
         drop_old_releases(workspace, keep=1)
-        shutil.rmtree(workspace.checkpoints, ignore_errors=True)
+        for folder in (workspace.checkpoints, workspace.cache):
+            shutil.rmtree(folder, ignore_errors=True)
         _clean_reports(workspace, registry.tracker, node, side)
         if attempt := last_attempt(workspace):
             [attempt.message] = workspace.store.without_forgotten([attempt.message]).values()
@@ -136,12 +137,12 @@ def _clean_reports(workspace: Workspace, tracker: Tracker, node: str, side: str)
                 folder, node, side
             ):
                 artifacts.upload_page(write_cluster_report(folder, pages))
-                artifacts.upload(folder)
+                artifacts.upload(folder, CLUSTER_ARTIFACTS)
             if (folder := artifacts.download(REPORT_ARTIFACTS, Path(scratch))) and _cleaned_texts(
                 folder, workspace.store
             ):
                 artifacts.upload_page(write_report(folder, pages / PAGES["links"]))
-                artifacts.upload(folder)
+                artifacts.upload(folder, REPORT_ARTIFACTS)
 
 
 def _cleaned_clusters(folder: Path, node: str, side: str) -> bool:

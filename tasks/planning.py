@@ -77,7 +77,6 @@ def trial_key(settings: AllSettings, champion: Description) -> str:
 def inputs_digest(setup: Setup, staged: Path) -> str:
     """Of all that decides what the same weights would publish."""
     settings = setup.settings
-    labels = settings.clusters.labels
     return digest_of(
         setup.workspace.store.fingerprint(staged),
         {
@@ -86,9 +85,14 @@ def inputs_digest(setup: Setup, staged: Path) -> str:
             if name not in {*NOT_INPUTS, *settings.recipe}
         },
         Eligibility.read(settings.model).model_dump(),
-        labels and labels.is_file() and hashlib.sha256(labels.read_bytes()).hexdigest(),
+        labels_digest(settings),
         tracking_place(),
     )
+
+
+def labels_digest(settings: AllSettings) -> object:
+    labels = settings.clusters.labels
+    return labels and labels.is_file() and hashlib.sha256(labels.read_bytes()).hexdigest()
 
 
 def _candidate(settings: AllSettings, champion: Description, previous: Release, newest: int) -> AllSettings:

@@ -9,32 +9,39 @@ from ..pipelines.graph import Dataset
 from ..pipelines.ingest.event_file import EventFile
 from ..pipelines.prepare import prepare
 from ..pipelines.recommending import Eligibility, Recommender
+from ..pipelines.recommending.resuming import resume_state
 from ..pipelines.recommending.reuse import bound
+from ..pipelines.recommending.saved import describe
 from ..pipelines.training.memory import check_event_count
 from ..pipelines.training.settings import ModelSettings
 from ..storage.events import EventStore
+from ..storage.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Prepared:
     path: Path
     kept_horizon: int | None
+    cache: Path
+    earlier: Path | None  # a saved model whose numbering of the nodes may still hold
     events: EventFile = field(compare=False)
 
     @classmethod
     def write(
         cls,
         store: EventStore,
-        scratch: Path,
+        workspace: Workspace,
         rules: ModelSettings,
         horizon: int | None,
         staged: Path | None = None,
+        champion: Path | None = None,
     ) -> "Prepared":
         """The events that the store has, or will have once `staged` is committed."""
-        path = scratch / f"events-{uuid4().hex}.parquet"
+        path = workspace.scratch / f"events-{uuid4().hex}.parquet"
         events = store.write_event_file(path, rules.where, rules.goal, rules.value, staged)
         check_event_count(len(events), rules)
-        return cls(path, horizon, events)
+        is_alike = champion and describe(champion).schema.graph == events.blank.graph
+        return cls(path, horizon, workspace.cache, champion if is_alike else None, events)
 
     @property
     def dataset(self) -> Dataset:
@@ -50,7 +57,9 @@ class Prepared:
 
 @lru_cache(maxsize=1)
 def _dataset(prepared: Prepared) -> Dataset:
-    return prepare(prepared.events, prepared.kept_horizon)
+    dataset = prepare(prepared.events, prepared.kept_horizon, prepared.earlier)
+    dataset.history.cache = prepared.cache
+    return dataset
 
 
 _models: dict[tuple[Prepared, Path], Recommender] = {}
@@ -64,6 +73,7 @@ def _bound(
         _models[prepared, saved_model] = bound(
             saved_model, prepared.dataset, prepared.events, rules, eligibility
         )
+        resume_state(_models[prepared, saved_model].model)
     return _models[prepared, saved_model]
 
 

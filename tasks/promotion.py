@@ -180,7 +180,7 @@ def _on_checked_events(
     """Events that came since the last run face the feed check here, and held ones are left out."""
 
     def bound_to(store: EventStore) -> tuple[Prepared, Recommender]:
-        prepared = Prepared.write(store, workspace.scratch, settings.model, None)
+        prepared = Prepared.write(store, workspace, settings.model, None)
         return prepared, prepared.bind(package.saved_model, settings.model, eligibility)
 
     if not (causes := workspace.store.held()):

@@ -67,6 +67,7 @@ def publish_release(workspace: Workspace, release: Release, package: Path, machi
     shutil.copytree(package, folder / MODEL)
     served, on_ray = Package(package, machine.device), bool(machine.ray_address)
     recommender = served.recommender
+    recommender.model.history.cache = workspace.cache
     answers = {
         "recommendations": recommendations(served, release.top_k, on_ray),
         "lists": _named_lists(served, release.top_k, on_ray),

@@ -21,6 +21,8 @@ from ..pipelines.ingest import redact
 from ..storage.errors import LastingError, OperationError
 
 RETRY_DELAYS = [2.0, 10.0]
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # as in malloc.h
+MOST_KEPT, LARGEST_REUSED = 2**28, 2**25  # bytes
 last_task_run: deque[UUID] = deque(maxlen=1)  # an embedded server may stop once it has this one's record
 
 
@@ -29,6 +31,7 @@ def step[**P, R](function: Callable[P, R]) -> Task[P, R]:
     def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
         if context := TaskRunContext.get():
             last_task_run.append(context.task_run.id)
+        _reuse_freed_memory()
         try:
             return function(*arguments, **keywords)
         except Exception as error:
@@ -58,6 +61,13 @@ def say(text: str) -> None:
     print(text := redact(text), file=sys.stderr, flush=True)
     with suppress(MissingContextError):
         get_run_logger().info(text)
+
+
+def _reuse_freed_memory() -> None:
+    """Left alone, glibc returns each training step's tensors to the system, which costs a third of the time."""
+    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
+        tune(M_TRIM_THRESHOLD, MOST_KEPT)
+        tune(M_MMAP_THRESHOLD, LARGEST_REUSED)
 
 
 def _return_freed_memory() -> None:

@@ -11,6 +11,7 @@ from ..pipelines.evaluation.list_scores import ListScores, score_lists_from
 from ..pipelines.graph import Dataset
 from ..pipelines.prepare import Split, split
 from ..pipelines.recommending import Recommender, fit_prepared
+from ..pipelines.recommending.resuming import resume_state
 from ..pipelines.recommending.reuse import starting_weights
 from ..pipelines.training import Training
 from ..storage.errors import LastingError
@@ -73,6 +74,7 @@ def fit_on_all_events(night: Night, winner: Backtest | None) -> Path:
             starting_weights(previous.saved_model, prepared.dataset) if settings.run.warm_start else None
         )
     fitted = _fit(night, settings, prepared.dataset, "publishing", validated=validated, start_from=weights)
+    resume_state(fitted.model)
     if fault := fault_of(fitted, reference):
         raise LastingError(
             f"The fit on all events went wrong: {fault}. The last release stays. "

@@ -28,6 +28,7 @@ from .totals import node_totals
 FORMAT = 1
 MANIFEST = "clustering.json"
 TABLES = ("assignments", "embeddings", "memberships", "partners")
+EXTENDED_TABLES = ("assignments", "partners")
 ROWS_PER_GROUP = 65_536
 HOPS = 3  # how far from the nodes of the clustering a newcomer may be
 
@@ -43,16 +44,18 @@ class Clustering:
     next_id: int
     report: dict[str, Any]
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: str | PathLike[str], tables: tuple[str, ...] = TABLES) -> None:
+        """The folder must have any other `tables` already."""
         folder = Path(folder)
         write_artifact(folder, REPORT, {"metrics": self.metrics} | self.report)
-        for name in TABLES:
+        for name in tables:
             # A dictionary would only slow the writing of ids and of measured numbers.
             table = getattr(self, name)
             repeating = [
                 column for column in ("side", "cluster", "period", "since") if column in table.column_names
             ]
-            pq.write_table(table, folder / f"{name}.parquet", ROWS_PER_GROUP, use_dictionary=repeating)
+            options = {"use_dictionary": repeating, "use_byte_stream_split": ["embedding.list.element"]}
+            pq.write_table(table, folder / f"{name}.parquet", ROWS_PER_GROUP, compression="zstd", **options)
         manifest = {"format": FORMAT, "metrics": self.metrics, "sides": self.sides, "next_id": self.next_id}
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
 

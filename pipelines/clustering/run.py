@@ -140,7 +140,8 @@ def cluster_prepared(
         ids, label_names, rng
     )
     known = cluster_input.history.known(len(cluster_input.log))
-    vectors = pa.FixedSizeListArray.from_arrays(found.embeddings.ravel(), found.embeddings.shape[1])
+    rounded = found.embeddings.astype(np.float16).astype(np.float32)  # which halves their file
+    vectors = pa.FixedSizeListArray.from_arrays(rounded.ravel(), rounded.shape[1])
     about = {
         "model": settings.cluster_model,
         "sides": cluster_input.sides,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..graph.encoding import feature_matrix
+from ..graph.arrays import feature_matrix
 from ..kmeans import sample_rows
 from . import traits
 from .attributes import columns_of, tags_of, typical_attributes

@@ -25,7 +25,7 @@ class WithoutEmbeddings:
         return self.score(sources, np.tile(targets, (len(sources), 1)), np.full(len(sources), time), ahead)
 
     def shortlist(
-        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int, ahead: bool
+        self, sources: np.ndarray, time: Any, among: np.ndarray, repeats: bool, k: int, ahead: bool
     ) -> np.ndarray:
         return self.model.shortlist(sources, time, among, repeats, k, ahead)
 

@@ -20,6 +20,17 @@ class Question:
     position: int
     time: int
     lead: int  # how far ahead the answer should hold, in ticks
+    kept: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]]  # from one question to the next
+
+    def numbered(self, block: int) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct picks of two blocks of LOOK_BACK events, and each pick's place among them."""
+        if (key := (block, len(self.history))) not in self.kept:
+            log = self.history.log[block * LOOK_BACK : (block + 2) * LOOK_BACK]
+            self.kept.clear()
+            self.kept[key] = np.unique(
+                log.slot_nodes if self.schema.undirected else log.target, return_inverse=True
+            )
+        return self.kept[key]
 
 
 def seen_before(question: Question, source: int) -> Votes:
@@ -44,12 +55,14 @@ def personal_frequency(question: Question, source: int) -> Votes:
 
 def recent_popularity(question: Question, source: int) -> Votes:
     """Everyone's choices, each weighted by (1 + age / lead)⁻²."""
-    recent = question.history.log[max(question.position - LOOK_BACK, 0) : question.position]
-    weights = recent.goal / (1 + (question.time - recent.time) / question.lead) ** 2
-    chosen, weights = (
-        (recent.slot_nodes, weights.repeat(2)) if question.schema.undirected else (recent.target, weights)
-    )
-    return (nodes := distinct(chosen)), np.bincount(chosen, weights)[nodes]
+    first, ends = max(question.position - LOOK_BACK, 0), 1 + question.schema.undirected
+    recent = question.history.log[first : question.position]
+    weights = recent.goal / np.square(1 + (question.time - recent.time) / question.lead)
+    nodes, places = question.numbered(first // LOOK_BACK)
+    places = places[first % LOOK_BACK * ends :][: len(recent) * ends]
+    votes = np.bincount(places, weights.repeat(2) if question.schema.undirected else weights, len(nodes))
+    voted = np.flatnonzero(votes > 0)
+    return nodes[voted], votes[voted]
 
 
 RULES = (seen_before, latest_partner, personal_frequency, recent_popularity)
@@ -62,13 +75,14 @@ class Baseline:
     schema: Schema
     horizon: int
     _latest: dict[tuple[int, ...], Votes] = field(default_factory=dict, init=False)
+    _kept: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     def score(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
     ) -> np.ndarray:
         scores = np.zeros(targets.shape, np.float32)
         for row, source, some, time in zip(scores, sources, targets, times, strict=True):
-            nodes, values = self._votes(source, time, ahead)
+            nodes, values = self.votes(source, time, ahead)
             if len(nodes):
                 found = np.searchsorted(nodes, some).clip(max=len(nodes) - 1)
                 row[:] = values[found] * (nodes[found] == some)
@@ -80,7 +94,7 @@ class Baseline:
         scores = np.zeros((len(sources), len(targets)), np.float32)
         for row, source in zip(scores, sources, strict=True):
             by_node = np.zeros(len(self.history.nodes), np.float32)
-            by_node.put(*self._votes(source, time, ahead))
+            by_node.put(*self.votes(source, time, ahead))
             row[:] = by_node[targets]
         return scores
 
@@ -91,7 +105,7 @@ class Baseline:
         count = max(SHORTLIST, k)
         earliest, shortlists = _first_true(among, count), np.zeros((len(sources), count), np.int32)
         for row, source in zip(shortlists, sources, strict=True):
-            nodes, values = self._votes(source, time, ahead)
+            nodes, values = self.votes(source, time, ahead)
             kept = among[nodes] & (values > 0)
             if np.count_nonzero(kept) > count:
                 kept &= values >= np.partition(values[kept], -count)[-count]
@@ -100,14 +114,16 @@ class Baseline:
             row[: len(best)] = best
         return np.sort(shortlists)
 
-    def _votes(self, source: int, time: int, ahead: bool) -> Votes:
+    def votes(self, source: int, time: int, ahead: bool) -> Votes:
         lead, position = (
             self.horizon if ahead and self.horizon else self.schema.gap,
             int(self.history.log.position(time)),
         )
         key = 0 if self.rule is recent_popularity else source, position, time, lead
         if key not in self._latest:
-            nodes, values = self.rule(Question(self.history, self.schema, position, time, lead), source)
+            nodes, values = self.rule(
+                Question(self.history, self.schema, position, time, lead, self._kept), source
+            )
             self._latest.clear()
             self._latest[key] = nodes, values.astype(np.float32)
         return self._latest[key]

@@ -67,12 +67,14 @@ def _against_negatives(
     targets = policy.targets(len(log))
     random = NegativeSampler(targets[policy.history.is_known(targets, len(log))]).sample(len(slots), rng)
     earlier = historical_pairs(log, log.position(times), log.position(times + 1), policy.undirected, rng)
+    # Each event's pair and its earlier pair take turns, so that a scorer passes over the events once.
+    asking = np.column_stack([sources, earlier[:, 0]]).ravel()
+    asked = np.column_stack([log.slot_nodes[slots ^ 1], random, earlier[:, 1], random]).reshape(-1, 2)
     pooled = {}
     for name, scorer in scorers.items():
-        true, against_random = scorer.score(
-            sources, np.column_stack([log.slot_nodes[slots ^ 1], random]), times
-        ).T
-        against_earlier = scorer.score(earlier[:, 0], earlier[:, 1:], times)[:, 0]
+        true, against_random, against_earlier, _ = (
+            scorer.score(asking, asked, times.repeat(2)).reshape(-1, 4).T
+        )
         pooled[name] = {
             "ap": average_precision(true, against_random),
             "auc": area_under_curve(true, against_random),

@@ -6,12 +6,13 @@ from typing import cast
 
 import numpy as np
 
-from ..graph.arrays import distinct, places
+from ..graph.arrays import distinct, places, rows_contain
 from ..metrics import mean_rank
 from ..recommending import Policy, Scorer
 from ..recommending.lists import SCORES_AT_ONCE, Retriever
+from .baselines import Baseline
 
-LIST, DRAWN = 500, 1000  # an estimate scores the shortlist for so long a list, and so many random targets
+LIST, DRAWN = 200, 400  # an estimate scores the shortlist for so long a list, and so many random targets
 
 
 def rank_true_targets(
@@ -42,30 +43,68 @@ def rank_true_targets(
 def estimate_ranks(
     scorers: Mapping[str, Scorer], policy: Policy, slots: np.ndarray, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """A scorer's own shortlist counts in full, and random targets stand for the rest.
+    """For a model, its shortlist counts in full, and random targets stand for the rest. Others' ranks are exact.
 
     MRR turns on the few targets above the true one, and nearly all of those are on the shortlist.
     """
-    log, listed = policy.history.log, policy.targets(len(policy.history))
-    retrievers = {name: cast(Retriever, each) for name, each in scorers.items() if hasattr(each, "shortlist")}
-    ranks = {name: np.full(len(slots), np.inf) for name in retrievers}
-    for query, _, time in _moments(policy, slots, 1):
-        source, truth = log.slot_nodes[[slots[query], slots[query] ^ 1]]
-        if not (is_open := policy.open_at(log.position(time)))[truth]:
-            continue
-        closed, drawn = _no_negatives(policy, source, time), rng.choice(listed, DRAWN)
-        negatives = np.count_nonzero(is_open) - np.count_nonzero(is_open[closed])
-        drawn = drawn[is_open[drawn] & ~np.isin(drawn, closed)]
-        for name, scorer in retrievers.items():
-            likely = scorer.shortlist(source[None], time, is_open, policy.seen == "any", LIST, False)[0]
-            likely = likely[is_open[likely] & ~np.isin(likely, closed)]
-            others = drawn[~np.isin(drawn, likely, kind="sort")]
-            scores = scorer.score(source[None], np.hstack([truth, likely, others])[None], np.array([time]))[0]
-            counted, sampled = (mean_rank(scores[0], some) for some in np.split(scores[1:], [len(likely)]))
-            ranks[name][query] = counted + (sampled - 1) * (negatives - len(likely)) / max(len(others), 1)
-    if whole := {name: each for name, each in scorers.items() if name not in retrievers}:
-        ranks |= rank_true_targets(whole, policy, slots)
-    return {name: ranks[name] for name in scorers}
+    queries = Queries(policy, slots)
+    drawn = rng.choice(policy.targets(len(policy.history)), (len(slots), DRAWN))
+    ranks = {}
+    for name, scorer in scorers.items():
+        if isinstance(scorer, Baseline):
+            ranks[name] = queries.ranks_by_votes(scorer)
+        elif hasattr(scorer, "shortlist"):
+            ranks[name] = queries.ranks_by_shortlist(cast(Retriever, scorer), LIST, drawn)[0]
+        else:
+            ranks |= rank_true_targets({name: scorer}, policy, slots)
+    return ranks
+
+
+class Queries:
+    """Events to rank the true targets of, at a cost that does not grow with the targets."""
+
+    def __init__(self, policy: Policy, slots: np.ndarray) -> None:
+        log, self.policy, self._openings = policy.history.log, policy, policy.openings()
+        self.sources, self.truths = log.slot_nodes[slots], log.slot_nodes[slots ^ 1]
+        self.times = log.time[slots // 2]
+        self._positions = log.position(self.times)
+        self._closed = [_no_negatives(policy, *query) for query in zip(self.sources, self.times, strict=True)]
+        self._rankable = np.flatnonzero(self._openings[self.truths] <= self._positions)
+        self._negatives = np.searchsorted(np.sort(self._openings), self._positions, "right") - [
+            np.count_nonzero(self._openings[closed] <= position)
+            for closed, position in zip(self._closed, self._positions, strict=True)
+        ]
+
+    def ranks_by_votes(self, baseline: Baseline) -> np.ndarray:
+        ranks = np.full(len(self.times), np.inf)
+        for query in self._rankable:
+            nodes, values = baseline.votes(self.sources[query], self.times[query], False)
+            own = values[places(nodes, self.truths[query : query + 1])].sum()
+            others = values[self._are_negatives(query, nodes)]
+            unvoted = self._negatives[query] - len(others)
+            ranks[query] = mean_rank(own, others) + (0 if own else unvoted / 2)
+        return ranks
+
+    def ranks_by_shortlist(
+        self, scorer: Retriever, k: int, drawn: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """With the `drawn` [queries, any] standing for all other targets, and whether each true one was shortlisted."""
+        policy, times = self.policy, self.times
+        among = policy.open_at(len(policy.history))
+        likely = scorer.shortlist(self.sources, times, among, policy.seen == "any", k, False)
+        scores = scorer.score(self.sources, np.column_stack([self.truths, likely, drawn]), times)
+        ranks, is_other = np.full(len(times), np.inf), ~rows_contain(likely, drawn)
+        for query in self._rankable:
+            own, listed, sampled = np.split(scores[query], [1, 1 + likely.shape[1]])
+            listed = listed[self._are_negatives(query, likely[query])]
+            sampled = sampled[self._are_negatives(query, drawn[query]) & is_other[query]]
+            weight = (self._negatives[query] - len(listed)) / max(len(sampled), 1)
+            ranks[query] = mean_rank(own[0], listed) + weight * (mean_rank(own[0], sampled) - 1)
+        return ranks, (likely == self.truths[:, None]).any(1)
+
+    def _are_negatives(self, query: int, nodes: np.ndarray) -> np.ndarray:
+        is_closed = np.isin(nodes, self._closed[query], kind="sort")
+        return (self._openings[nodes] <= self._positions[query]) & ~is_closed
 
 
 def _moments(policy: Policy, slots: np.ndarray, most: int) -> Iterator[tuple[int, int, int]]:

@@ -1,6 +1,7 @@
 """Small tools for arrays, above all those that grow with the stream at a constant cost per row."""
 
 import numpy as np
+import pyarrow as pa
 
 
 def grow(array: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
@@ -14,9 +15,9 @@ def grow(array: np.ndarray, rows: int, fill: float = 0) -> np.ndarray:
     return grown
 
 
-def copy_first(array: np.ndarray, rows: int, length: int | None = None) -> np.ndarray:
-    """A copy of an array that is blank after `rows` rows, perhaps of another length. The blank part takes no memory."""
-    copy = np.zeros((len(array) if length is None else length, *array.shape[1:]), array.dtype)
+def copy_first(array: np.ndarray, rows: int, length: int) -> np.ndarray:
+    """A longer copy of an array that is blank after `rows` rows. The blank part takes no memory."""
+    copy = np.zeros((length, *array.shape[1:]), array.dtype)
     copy[:rows].view(np.uint8)[:] = array[:rows].view(np.uint8)  # records would be copied field by field
     return copy
 
@@ -52,3 +53,10 @@ def sample(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
 def unit_length(vectors: np.ndarray) -> np.ndarray:
     """Along the last axis. A vector of zeros stays so."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def feature_matrix(table: pa.Table | None) -> np.ndarray:
+    if table is None or "features" not in table.column_names:
+        return np.empty((0 if table is None else len(table), 0), np.float32)
+    features = table["features"].combine_chunks()
+    return features.flatten().to_numpy().reshape(len(table), features.type.list_size)

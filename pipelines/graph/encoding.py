@@ -5,18 +5,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..events import VALUE
+from .arrays import feature_matrix
 from .catalogue import text_of
 from .history import History
 from .log import EventLog
 from .schema import Schema
 from .vocabulary import SOURCE, TARGET, UNKNOWN, Vocabulary
-
-
-def feature_matrix(table: pa.Table | None) -> np.ndarray:
-    if table is None or "features" not in table.column_names:
-        return np.empty((0 if table is None else len(table), 0), np.float32)
-    features = table["features"].combine_chunks()
-    return features.flatten().to_numpy().reshape(len(table), features.type.list_size)
 
 
 def encode_events(table: pa.Table, ends: np.ndarray, schema: Schema) -> EventLog:

@@ -15,12 +15,13 @@ from .arrays import grow
 from .catalogue import Catalogue
 from .directory import Directory
 from .log import EventLog
+from .log_files import read_log, write_log
 from .neighbours import NeighbourIndex
 from .schema import Schema
 from .vocabulary import TARGET, UNKNOWN, Vocabulary
 
 NEVER = np.iinfo(np.int64).max
-DIRECTORY = "directory.parquet"
+DIRECTORY, LOG = "directory.parquet", "history"
 
 
 class History:
@@ -32,6 +33,7 @@ class History:
         self.nodes = nodes
         self.catalogue = catalogue or Catalogue()
         self.directory = Directory()
+        self.cache: Path | None = None  # a folder for state that is slow to rebuild
         self._supposed = 0
         self.last_node_table: pa.Table | None = None  # each slice of a log brings the same one again
         self.node_features = node_features  # scaled; zero, the mean, for a node that has none
@@ -52,6 +54,7 @@ class History:
         """A separate history of other events among the same nodes."""
         history = History(log, deepcopy(self.nodes), self.node_features.copy(), self.catalogue)
         history.last_node_table, history.directory = self.last_node_table, self.directory
+        history.cache = self.cache
         return history
 
     def append(self, events: EventLog) -> None:
@@ -145,25 +148,32 @@ class History:
         return self.log.slot_nodes[(slots if undirected else slots[slots % 2 == 0]) ^ 1]
 
     def save(self, folder: Path) -> None:
-        arrays = vars(self.log) | {"node_features": self.node_features[: len(self.nodes)]}
-        if not self.log.value.any():
-            del arrays["value"]
-        save_file(arrays, folder / "history.safetensors")
+        write_log(self.log, folder / LOG)
+        save_file({"node_features": self.node_features[: len(self.nodes)]}, folder / "history.safetensors")
         pq.write_table(self.directory.of_nodes(self.nodes).table, folder / DIRECTORY)
-        pq.write_table(self.nodes.to_table(), folder / "nodes.parquet")
+        pq.write_table(
+            self.nodes.to_table(), folder / "nodes.parquet", compression="zstd", use_dictionary=["side"]
+        )
         pq.write_table(self.catalogue.table, folder / "catalogue.parquet")
 
     @classmethod
     def load(cls, folder: Path, schema: Schema) -> "History":
-        arrays = load_file(folder / "history.safetensors")
-        node_features = arrays.pop("node_features")
+        log, node_features = read_arrays(folder)
         nodes = Vocabulary.from_table(read_nodes(folder), schema.bipartite)
         listed = pq.ParquetFile(folder / "catalogue.parquet").read() if schema.has_catalogue else None
-        arrays.setdefault("value", np.zeros(len(arrays["time"]), np.float32))
-        history = cls(EventLog(**arrays), nodes, node_features, Catalogue(listed))
+        history = cls(log, nodes, node_features, Catalogue(listed))
         if (folder / DIRECTORY).exists():  # from format 4
             history.directory = Directory(pq.ParquetFile(folder / DIRECTORY).read())
         return history
+
+
+def read_arrays(folder: Path) -> tuple[EventLog, np.ndarray]:
+    """The events and the node features of a saved history. Up to format 4, one file has both."""
+    arrays = load_file(folder / "history.safetensors")
+    node_features = arrays.pop("node_features")
+    if not arrays:
+        return read_log(folder / LOG), node_features
+    return EventLog(**{"value": np.zeros(len(arrays["time"]), np.float32)} | arrays), node_features
 
 
 def read_nodes(folder: Path) -> pa.Table:

@@ -79,8 +79,8 @@ class MemoryModel(EmbeddingModel):
     @torch.no_grad()
     def bookmark(self, position: int) -> None:
         super().bookmark(position)
-        self._bookmark = None
         self.seek(int(self.state_position(self.history.log.time[position : position + 1]).sum()))
+        self._bookmark = None  # first, so that there are never three copies
         self._bookmark = self.position, {name: rows.clone() for name, rows in self.state.items()}
 
     def state_position(self, times: np.ndarray) -> np.ndarray:

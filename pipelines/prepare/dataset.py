@@ -1,5 +1,7 @@
 """From a log to a `Dataset`: node numbers, and the scales of the training events."""
 
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -8,15 +10,20 @@ from ..clock import require_span
 from ..errors import InputError
 from ..events import VALUE
 from ..graph import UNKNOWN, Dataset, History, Scaler, Schema, Vocabulary
+from ..graph.arrays import feature_matrix
 from ..graph.catalogue import text_fields
-from ..graph.encoding import add_node_table, encode_events, feature_matrix, listed_nodes
+from ..graph.encoding import add_node_table, encode_events, listed_nodes
 from ..ingest.event_file import EventSource, heading, open_log, read_columns
+from .numbering import numbered
 
 MOST_KINDS = 15  # rarer kinds share one code
 
 
-def prepare(log: EventSource, horizon: int | None = None) -> Dataset:
-    """With every event to train on. `horizon` is the default one, which is otherwise inferred."""
+def prepare(log: EventSource, horizon: int | None = None, earlier: Path | None = None) -> Dataset:
+    """With every event to train on. `horizon` is the default one, which is otherwise inferred.
+
+    `earlier` is as for `numbered`.
+    """
     if not len(log):
         condition = heading(log).where
         raise InputError(
@@ -24,8 +31,7 @@ def prepare(log: EventSource, horizon: int | None = None) -> Dataset:
             if condition
             else "There are no events. Give a log with at least one."
         )
-    with open_log(log) as db:
-        nodes, ends = _number_nodes(db, heading(log).graph == "bipartite")
+    nodes, ends = numbered(log, earlier)
     schema = fit_schema(log, nodes, ends, len(log), len(log))
     schema = schema.model_copy(update={"horizon": horizon or schema.default_horizon})
     return Dataset.whole(encode(log, ends, nodes, schema), schema)
@@ -70,7 +76,9 @@ def history_under(schema: Schema, dataset: Dataset, log: EventSource) -> History
     coding = {"kinds", "event_scaler", "node_scaler", "text_fields"}
     if schema.model_dump(include=coding) == dataset.schema.model_dump(include=coding):
         return dataset.history
-    return encode(log, dataset.history.log.ends, dataset.history.nodes, schema)
+    history = encode(log, dataset.history.log.ends, dataset.history.nodes, schema)
+    history.cache = dataset.history.cache
+    return history
 
 
 def _node_scaler(table: pa.Table | None, nodes: Vocabulary, trained_nodes: int) -> Scaler:
@@ -79,24 +87,6 @@ def _node_scaler(table: pa.Table | None, nodes: Vocabulary, trained_nodes: int) 
         return Scaler.fit(features)
     numbers = listed_nodes(table, nodes)
     return Scaler.fit(features[(numbers != UNKNOWN) & (numbers < trained_nodes)])
-
-
-def _number_nodes(db: DuckDBPyConnection, bipartite: bool) -> tuple[Vocabulary, np.ndarray]:
-    db.execute(f"""
-        CREATE TEMP TABLE nodes AS
-        SELECT id, side, (row_number() OVER (ORDER BY min(slot)))::INTEGER AS node
-        FROM (SELECT source AS id, 0 AS side, 2 * position AS slot FROM log
-              UNION ALL SELECT target, {bipartite:d}, 2 * position + 1 FROM log)
-        GROUP BY id, side""")
-    nodes = Vocabulary.from_table(
-        db.sql("SELECT id, side FROM nodes ORDER BY node").to_arrow_table(), bipartite
-    )
-    ends = db.sql(f"""
-        SELECT s.node AS source, t.node AS target FROM log
-        JOIN nodes s ON s.id = log.source AND s.side = 0
-        JOIN nodes t ON t.id = log.target AND t.side = {bipartite:d}
-        ORDER BY position""").fetchnumpy()
-    return nodes, np.column_stack([ends["source"], ends["target"]])
 
 
 def _typical_step(db: DuckDBPyConnection) -> int | None:

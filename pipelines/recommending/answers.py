@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
+from ..cores import FEWEST_PARTS, on_all_cores
 from ..graph import UNKNOWN, History
 from ..graph.arrays import slices
 from ..ids import as_ids
@@ -14,9 +15,9 @@ from ..training.model import Model
 from .audiences import Audience
 from .lists import best_of_rows, top_k
 from .policy import Policy
-from .reasons import explain
+from .reasons import Witness
 
-RELATED_AT_ONCE = 1024
+LISTS_AT_ONCE, RELATED_AT_ONCE = 1024, 1024
 
 
 class Asked(NamedTuple):
@@ -43,18 +44,40 @@ class Ranked(NamedTuple):
     targets: np.ndarray
     scores: np.ndarray
     probabilities: pa.Array
-    reasons: list[str] | None
+    reasons: pa.Array | None
 
 
 def ranked(
     model: Model, policy: Policy, sources: np.ndarray, time: int, k: int, ahead: bool, reasons: bool
 ) -> Ranked:
-    targets, scores = top_k(model, policy, sources, time, k, ahead)
+    """Where the model allows it, each core makes whole lists, so that no step between waits for one core."""
+
+    def of_part(part: slice) -> Ranked:
+        lists = _ranked(model, policy, sources[part], time, k, ahead, reasons)
+        return lists._replace(rows=lists.rows + part.start)
+
+    if not model.answers_in_threads or len(sources) < FEWEST_PARTS * LISTS_AT_ONCE:
+        return of_part(slice(0, None))
+    parts = slices(len(sources), LISTS_AT_ONCE)
+    return Ranked(*map(_joined, zip(*on_all_cores(of_part, parts), strict=True)))
+
+
+def _joined(parts: tuple[Any, ...]) -> Any:
+    if parts[0] is None:
+        return None
+    return pa.concat_arrays(parts) if isinstance(parts[0], pa.Array) else np.concatenate(parts)
+
+
+def _ranked(
+    model: Model, policy: Policy, sources: np.ndarray, time: int, k: int, ahead: bool, reasons: bool
+) -> Ranked:
+    witness = Witness(model) if reasons else None
+    targets, scores = top_k(model, policy, sources, time, k, ahead, witness)
     rows, ranks = listed = np.nonzero(targets != UNKNOWN)
     odds = scores
     if model.heads.chance and not ahead and len(rows):
         odds = model.score(sources, targets, np.full(len(sources), time), ahead=True)
-    why = explain(model, sources, targets, time) if reasons else None
+    why = witness.explain(sources, targets, time) if witness else None
     return Ranked(rows, ranks, targets[listed], scores[listed], _probabilities(model, odds[listed]), why)
 
 
@@ -66,19 +89,22 @@ def recommendations(history: History, sources: Asked, lists: Ranked) -> pa.Table
         "score": lists.scores,
     }
     if lists.reasons is not None:
-        columns["reason"] = pa.array(lists.reasons, pa.string())
+        columns["reason"] = lists.reasons
     own = sources.nodes[lists.rows]
     columns |= {"known": _known(history, own), "probability": lists.probabilities}
     return with_names(pa.table(columns | {"name": _names(history, lists.targets)}), history, source_name=own)
 
 
 def related_targets(model: Model, policy: Policy, targets: Asked, k: int) -> pa.Table:
-    history, parts = model.history, [[np.empty(0, int)] * 4]
-    for part in slices(len(targets.nodes), RELATED_AT_ONCE):
+    history = model.history
+
+    def of_part(part: slice) -> list[np.ndarray]:
         rows, nodes, scores = related(model.signals, targets.nodes[part], policy.open_at(len(history)), k)
         best, ranks = best_of_rows(rows, scores, k)
-        parts.append([part.start + rows[best], ranks, nodes[best], scores[best]])
-    rows, ranks, nodes, scores = map(np.concatenate, zip(*parts, strict=True))
+        return [part.start + rows[best], ranks, nodes[best], scores[best]]
+
+    parts = on_all_cores(of_part, slices(len(targets.nodes), RELATED_AT_ONCE))
+    rows, ranks, nodes, scores = map(np.concatenate, zip([np.empty(0, int)] * 4, *parts, strict=True))
     columns = {
         "target": targets.ids.take(rows),
         "rank": (ranks + 1).astype(np.int32),

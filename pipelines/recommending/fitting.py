@@ -14,7 +14,9 @@ from ..training.memory import check_event_count, check_memory
 from ..training.settings import ModelSettings
 from .eligibility import Eligibility
 from .intake import selected
+from .policy import Policy
 from .recommender import Recommender
+from .sifting import fit_sieve
 
 
 def fit(
@@ -63,6 +65,9 @@ def fit_prepared(dataset: Dataset, name: str, settings: ModelSettings, **options
     """`options` go to `train`. The result shares the dataset's history, its test events included."""
     eligibility = Eligibility.read(settings)
     model, training = train(model_class(name), settings, with_extras(dataset, settings), **options)
+    # Only scores that the heads have been fitted to are log-odds, which the sieve's check needs.
+    if settings.sieve and model.heads.rate:
+        model.sieve = fit_sieve(model, Policy.of(model, eligibility))
     if model.history is not dataset.history:
         model.attach(dataset.history)
     return Recommender(name, model, eligibility, training)

@@ -7,8 +7,9 @@ from ..clock import require_span
 from ..errors import InputError
 from ..events import Events
 from ..graph import EventLog, Schema
+from ..graph.arrays import feature_matrix
 from ..graph.catalogue import text_fields
-from ..graph.encoding import add_node_table, encode_events, feature_matrix, number_nodes
+from ..graph.encoding import add_node_table, encode_events, number_nodes
 from ..training.model import Model
 
 PLAUSIBLE_SPANS = 20

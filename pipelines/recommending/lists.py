@@ -1,13 +1,15 @@
 """The best k eligible targets for each source."""
 
 from collections.abc import Iterator
-from typing import Protocol, TypeGuard
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
 from ..graph import UNKNOWN
 from ..graph.arrays import distinct, slices
+from ..training.model import Model
 from .policy import Policy
+from .reasons import Witness
 
 SCORES_AT_ONCE = 4_000_000
 SHORTLISTS_AT_ONCE = 8192
@@ -31,7 +33,7 @@ class Scorer(Protocol):
 
 class Retriever(Scorer, Protocol):
     def shortlist(
-        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int, ahead: bool
+        self, sources: np.ndarray, time: Any, among: np.ndarray, repeats: bool, k: int, ahead: bool
     ) -> np.ndarray: ...
 
 
@@ -41,8 +43,27 @@ def retrieves(scorer: Scorer, policy: Policy, position: int) -> TypeGuard[Retrie
     return hasattr(scorer, "shortlist") and np.count_nonzero(policy.open_at(position)) > most
 
 
-def top_k(scorer: Scorer, policy: Policy, sources: np.ndarray, time: int, k: int, ahead: bool) -> Lists:
-    """Targets and scores [sources, at most k], best first. A short list is padded with UNKNOWN."""
+def sifts(scorer: Scorer, policy: Policy, position: int, k: int, ahead: bool) -> TypeGuard[Model]:
+    """Whether the scorer has a sieve for such lists. `not_within` may close all that it lets through."""
+    if not isinstance(scorer, Model) or not (sieve := scorer.sieve) or policy.not_within:
+        return False
+    targets = int(np.count_nonzero(policy.open_at(position)))
+    return (ahead or not scorer.horizon) and sieve.serves(targets, policy.seen == "any", k)
+
+
+def top_k(
+    scorer: Scorer,
+    policy: Policy,
+    sources: np.ndarray,
+    time: int,
+    k: int,
+    ahead: bool,
+    witness: Witness | None = None,
+) -> Lists:
+    """Targets and scores [sources, at most k], best first. A short list is padded with UNKNOWN.
+
+    A `witness` scores what the sieve lets through in the scorer's stead, and keeps what the reasons will need.
+    """
     position = int(policy.history.log.position(time))
     k = min(k, int(np.count_nonzero(policy.open_at(position))))
     targets, scores = np.zeros((len(sources), k), np.int32), np.zeros((len(sources), k), np.float32)
@@ -59,7 +80,11 @@ def top_k(scorer: Scorer, policy: Policy, sources: np.ndarray, time: int, k: int
         for rows, partners in _own_partners(policy, sources, position):
             choose(rows, partners)
         return targets, scores
-    if retrieves(scorer, policy, position):
+    if sifts(scorer, policy, position, k, ahead):
+        for part in slices(len(sources), SHORTLISTS_AT_ONCE):
+            kept = scorer.sifted(sources[part], time, policy.open_at(position), k)
+            choose(part, kept, witness.score(sources[part], kept, time, ahead) if witness else None)
+    elif retrieves(scorer, policy, position):
         for part in slices(len(sources), SHORTLISTS_AT_ONCE):
             rules = policy.open_at(position), policy.seen == "any", k, ahead
             choose(part, scorer.shortlist(sources[part], time, *rules))

@@ -78,6 +78,12 @@ class Policy:
             self._open[position] = exists & self.listed
         return self._open[position]
 
+    def openings(self) -> np.ndarray:
+        """For each node, the first position at which it is open. That is past the log's end for one that never is."""
+        positions = self.history.first_slots(np.arange(len(self.listed))) // 2 + 1
+        positions[self.catalogue] = 0
+        return np.where(self.listed, positions, len(self.history) + 1)
+
     def targets(self, position: int) -> np.ndarray:
         """The open ones, ascending."""
         return np.flatnonzero(self.open_at(position)).astype(np.int32)

@@ -16,6 +16,7 @@ from safetensors.torch import load_file, save_file
 
 from ..errors import InputError, TidegraphError
 from ..graph import History, Schema
+from ..graph.history import LOG
 from ..models import model_class
 from ..training import Epoch, Training, choose_device
 from ..training.model import Model
@@ -23,7 +24,7 @@ from ..training.settings import ModelSettings, files_of
 from .eligibility import Eligibility
 from .recommender import Recommender
 
-FORMAT = 4
+FORMAT = 5
 MANIFEST, WEIGHTS, STATE = "model.json", "weights.safetensors", "state.safetensors"
 
 
@@ -48,12 +49,18 @@ def save(recommender: Recommender, folder: Path) -> None:
             save_file({key: value.contiguous() for key, value in tensors.items()}, fresh / name)
         model.history.save(fresh)
         if folder.exists():
-            if not folder.is_dir() or any(not (fresh / file.name).exists() for file in folder.iterdir()):
+            if not folder.is_dir() or not _holds_only_files_like(folder, fresh):
                 raise InputError(
                     f"{folder} holds something other than a saved model. Save to a folder of its own."
                 )
             shutil.move(folder, Path(scratch, "old"))
         fresh.rename(folder)
+
+
+def _holds_only_files_like(folder: Path, model: Path) -> bool:
+    """An earlier model's log may have had more files."""
+    names = (path.relative_to(folder) for path in folder.rglob("*"))
+    return all((model / name).exists() or name.match(f"{LOG}/{'[0-9]' * 5}.parquet") for name in names)
 
 
 def _without_ids(settings: ModelSettings) -> dict[str, Any]:
@@ -71,11 +78,12 @@ def _without_ids(settings: ModelSettings) -> dict[str, Any]:
 def packed(recommender: Recommender) -> dict[str, bytes]:
     with TemporaryDirectory(prefix="tidegraph-") as scratch:
         save(recommender, folder := Path(scratch, "model"))
-        return {file.name: file.read_bytes() for file in folder.iterdir()}
+        return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*.*")}
 
 
 def unpacked(files: dict[str, bytes], device: str) -> Recommender:
     with TemporaryDirectory(prefix="tidegraph-") as folder:
+        Path(folder, LOG).mkdir()
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
         return load(folder, device)

@@ -13,7 +13,7 @@ from numba.extending import intrinsic, register_jitable
 from ..jit import jit
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "fastmath": True, "error_model": "numpy"}
-_SOURCES = hashlib.sha256(
+SOURCES = hashlib.sha256(
     b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
 ).hexdigest()
 
@@ -25,7 +25,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     It names a cache after the function, so a digest of this package in that name keeps stale code from running.
     """
-    function.__qualname__ += f"_{_SOURCES[:12]}"
+    function.__qualname__ += f"_{SOURCES[:12]}"
     return jit(function, **_OPTIONS)
 
 

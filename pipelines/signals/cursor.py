@@ -1,11 +1,12 @@
 """The tallies as of one position in a history."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
 from ..graph import UNKNOWN, History, Schema
+from .bookmarks import Bookmark, SavedTallies
 from .pair_table import find_all, truncate
 from .tallies import NODE_TABLES, Stream, Tallies, advance, own_node_columns, scales
 
@@ -15,22 +16,31 @@ EVENTS_AT_ONCE = (
 LOST = 2**62  # the position while a kernel moves the tallies: if it is interrupted, they start again
 
 
+# Where the history has a cache, the tallies are saved a little short of a position that took long to reach.
+# That leaves room for going back, and for late events.
+FEWEST_SAVED, SAVED_AT, SAVED_AGAIN_UNDER = 250_000, 0.92, 0.8
+NEAR = 0.03  # of the events, which take less time to replay than a bookmark takes to write
+
+
 class Cursor:
-    """Tallies only move forward. To go back they start again, from the bookmark if there is one."""
+    """Tallies only move forward. To go back they start again, from the bookmark or the saved ones if they can."""
 
     def __init__(self, history: History, schema: Schema) -> None:
         self.history, self.schema = history, schema
         self.tallies, self.position = Tallies.empty(schema), 0
+        cache = history.cache if len(history) >= FEWEST_SAVED else None
+        self._saved = SavedTallies(cache / "tallies") if cache else None
         self.drop_bookmark()
 
     def bookmark(self, position: int) -> None:
         """Keep a copy of the tallies from when they next pass this position, unless an earlier one is kept."""
-        if not self._saved or position < self._saved[1]:
-            self._bookmark = position
+        is_near_saved = self._saved and 0 <= position - self._saved.position() < NEAR * position
+        if not is_near_saved and (not self._bookmark or position < self._bookmark.position):
+            self._wanted = position
 
     def drop_bookmark(self) -> None:
-        self._bookmark = LOST
-        self._saved: tuple[Tallies, int] | None = None
+        self._wanted = LOST
+        self._bookmark: Bookmark | None = None
 
     @contextmanager
     def moving(self, start: int, stop: int) -> Iterator[None]:
@@ -70,15 +80,29 @@ class Cursor:
         return Stream(*arrays, self.history.settled, *form, own_node_columns(schema), *scales(schema))
 
     def _seek(self, position: int) -> None:
-        if position < self.position:
-            self.tallies, self.position = Tallies.empty(self.schema), 0
-            if self._saved and self._saved[1] <= position:
-                self.tallies, self.position = self._saved[0].copy(), self._saved[1]
-        if self.position <= self._bookmark <= position:
-            self._advance(self._bookmark)
+        if position < self.position or (position and not self.position):
+            self._start_again(position)
+        if self.position <= self._wanted <= position:
+            self._advance(self._wanted)
             self.drop_bookmark()
-            self._saved = self.tallies.copy(), self.position
+            with suppress(OSError):  # a full disk costs only time
+                self._bookmark = Bookmark(
+                    self.tallies, self.position, self._saved and self._saved.path.parent
+                )
         self._advance(position)
+
+    def _start_again(self, position: int) -> None:
+        spare, self.position = self.tallies if self.position < LOST else Tallies.empty(self.schema), LOST
+        restored, start = None, 0
+        if self._bookmark and (start := self._bookmark.position) <= position:
+            restored = self._bookmark.restore(spare)
+        elif self._saved and 0 < (start := self._saved.position()) <= position:
+            restored = self._saved.restore(spare, self.stream(), start)
+        self.tallies, self.position = (restored, start) if restored else (Tallies.empty(self.schema), 0)
+        del spare
+        if self._saved and position >= FEWEST_SAVED and self.position < SAVED_AGAIN_UNDER * position:
+            self._advance(int(SAVED_AT * position))
+            self._saved.save(self.tallies, self.stream(), self.position)
 
     def _advance(self, position: int) -> None:
         while (start := self.position) < position:

@@ -16,8 +16,10 @@ MOST_MARKED = 8192  # more than all channels of retrieval together can mark
 # - 1 / its rank among the source's latest partners in either direction, and among its latest targets ("picks");
 # - the two-step paths to it: counted, weighted by recency, and weighted against middle nodes with many partners;
 # - how often it has followed the source's latest picks;
-# - its priority in retrieval.
-PARTNER_RANK, PICK_RANK, PATHS, RANKED_PATHS, RARE_PATHS, FOLLOWS, PRIORITY, COLUMNS = range(8)
+# - its priority in retrieval: from the window, from searches among vectors, and in all.
+PARTNER_RANK, PICK_RANK, PATHS, RANKED_PATHS, RARE_PATHS, FOLLOWS, IN_WINDOW, SEARCHED, PRIORITY, COLUMNS = (
+    range(10)
+)
 
 
 class Neighbourhood(NamedTuple):
@@ -50,7 +52,7 @@ def mark(neighbourhood: Neighbourhood, node: int, column: int, amount: float) ->
 def mark_neighbourhood(
     neighbourhood: Neighbourhood, tallies: Tallies, stream: Stream, source: int, own_slots: np.ndarray
 ) -> None:
-    """Replace the marks with this source's."""
+    """Replace the marks with those of this source's partners, and of what follows its latest picks."""
     for row in range(1, neighbourhood.marked[0] + 1):
         neighbourhood.rows[neighbourhood.marked[row]] = 0
         for column in range(COLUMNS):
@@ -60,6 +62,12 @@ def mark_neighbourhood(
     for middle in tallies.partners[source]:
         prefetch(tallies.partners, middle)
         prefetch(tallies.roles, middle)
+        prefetch(tallies.followers, middle)
+        prefetch(tallies.window.rows, middle)
+    # The latest picks are mostly among these, and each stage's waits overlap.
+    for stage in range(2):
+        for rank in range(LATEST_PICKS):
+            _prefetch_followers(tallies, tallies.partners[source, rank], stage)
     partners = picks = 0
     for slot in own_slots:
         if slot < 0:
@@ -74,6 +82,9 @@ def mark_neighbourhood(
             if picks <= LATEST_PICKS:
                 _mark_followers(neighbourhood, tallies, partner, picks)
 
+
+@inlined
+def mark_paths(neighbourhood: Neighbourhood, tallies: Tallies, source: int) -> None:
     for first in range(PARTNERS):
         middle = tallies.partners[source, first]
         if not middle or middle == source:
@@ -89,7 +100,6 @@ def mark_neighbourhood(
 
 @inlined
 def _mark_followers(neighbourhood: Neighbourhood, tallies: Tallies, pick: int, rank: int) -> None:
-    _prefetch_followers(tallies, pick)
     for follower in tallies.followers[pick]:
         if follower:
             count = tallies.followed[find(tallies.transitions, pick, follower)]
@@ -99,8 +109,9 @@ def _mark_followers(neighbourhood: Neighbourhood, tallies: Tallies, pick: int, r
 
 
 @inlined
-def _prefetch_followers(tallies: Tallies, pick: int) -> None:
+def _prefetch_followers(tallies: Tallies, pick: int, stage: int) -> None:
     for follower in tallies.followers[pick]:
-        prefetch_bucket(tallies.transitions, pick, follower)
-    for follower in tallies.followers[pick]:
-        prefetch(tallies.followed, prefetch_entry(tallies.transitions, pick, follower))
+        if stage:
+            prefetch(tallies.followed, prefetch_entry(tallies.transitions, pick, follower))
+        else:
+            prefetch_bucket(tallies.transitions, pick, follower)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.arrays import copy_first, grow
+from ..graph.arrays import grow
 from .compiled import inlined, kernel, prefetch
 
 
@@ -20,11 +20,6 @@ class PairTable(NamedTuple):
     @property
     def rows(self) -> int:
         return int(self.chain[0]) + 1
-
-    def copy(self) -> "PairTable":
-        return PairTable(
-            copy_first(self.keys, self.rows), copy_first(self.chain, self.rows), self.buckets.copy()
-        )
 
     def grown_for(self, more: int) -> "PairTable":
         rows = self.rows + more

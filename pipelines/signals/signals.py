@@ -12,9 +12,11 @@ from ..graph import UNKNOWN, History, Schema
 from ..graph.arrays import slices, unit_length
 from .content import Content, content_fields
 from .cursor import EVENTS_AT_ONCE, Cursor
+from .evidence import Evidence
 from .factors import OVERALL, Factors, fit_factors, fold_in, last_fit
 from .features import columns, fill_rows
 from .features.likeness import FAST, LANES, LIKENESS_COLUMNS, MOST_PICKS, fill_likeness
+from .logarithm import take_logs
 from .neighbourhood import OWN_EVENTS, Neighbourhood
 from .retrieval import MOST_FOUND, NEAREST, POPULAR, POPULAR_REFRESH, find_candidates, popular_targets
 from .tallies import Stream, Tallies
@@ -76,31 +78,65 @@ class Signals:
         A model's own `favourites` [Q, any] join them. Without `repeats`, the source's earlier targets come last.
         `among` says by node which may be chosen; as many as it allows are then found.
         """
+        found, _, _ = self._retrieve(sources, times, count, favourites, repeats, among, 0)
+        return (np.sort(found)[:, ::-1] & 0xFFFFFFFF).astype(np.int32)
+
+    def evidence(
+        self,
+        sources: np.ndarray,
+        times: np.ndarray,
+        count: int,
+        favourites: np.ndarray | None,
+        repeats: bool,
+        among: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `candidates` in no order, and log(1 + x) of their `Evidence`. No `favourites` means no search at all."""
+        _, targets, evidence = self._retrieve(sources, times, count, favourites, repeats, among, count)
+        take_logs(evidence.reshape(1, -1), evidence.size)
+        return targets, evidence
+
+    def _retrieve(
+        self,
+        sources: np.ndarray,
+        times: np.ndarray,
+        count: int,
+        favourites: np.ndarray | None,
+        repeats: bool,
+        among: np.ndarray | None,
+        described: int,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         allowed = self.history.nodes.are_targets() if among is None else among
-        chosen, sources = np.zeros((len(sources), count), np.int32), _plain(sources, np.int32)
+        sources, times = _plain(sources, np.int32), _plain(times, np.int64)
+        found, targets = (np.zeros((len(sources), count), kind) for kind in (np.int64, np.int32))
+        evidence = np.empty((len(sources), described, len(Evidence._fields)), np.float32)
         positions = self.history.log.position(times)
         blocks = positions // POPULAR_REFRESH + last_fit(positions)
         for part, state, own in self._walk(sources, positions, blocks):
-            found = np.zeros((len(own), MOST_FOUND), np.int64)
             position = min(positions[part.start], self.history.settled)
-            factors = self.factors(position)
-            profiles = fold_in(factors.vectors, self.history.log.slot_nodes, own).sum(1)
-            searches = [(BY_MODEL, favourites[part]), (BY_FACTORS, factors.best_known.to(profiles, NEAREST))]
-            if content := self.content():
-                latest = np.column_stack([sources[part], self._picks(own)[:, : len(FAST)]])
-                profiles = content.profiles(latest, np.append(FAST[1], FAST))
-                for search in content.searches(position // POPULAR_REFRESH * POPULAR_REFRESH):
-                    searches.append((BY_CONTENT, search.to(profiles, LOOKALIKES)))
-            nearest = _plain(np.hstack([nodes for _, nodes in searches]), np.int32)
-            weights = np.concatenate(
-                [weight / (10.0 + np.arange(nodes.shape[1])) for weight, nodes in searches]
-            )
-            popular = self.popular(position, max(POPULAR, count), among)
-            channels = popular, nearest, weights, 1.0 if repeats else 1e-3
-            longest = find_candidates(*state, allowed, *channels, positions[part], sources[part], own, found)
-            best = np.sort(found[:, : max(longest, count)])[:, : -count - 1 : -1]
-            chosen[part, : best.shape[1]] = best & 0xFFFFFFFF
-        return chosen
+            nearest, popular = (np.zeros((len(own), 0), np.int32), np.zeros(0)), count
+            if favourites is not None:
+                popular = max(POPULAR, count)
+                nearest = self._searched(sources[part], own, position, favourites[part])
+            channels = self.popular(position, popular, among), *nearest, 1.0 if repeats else 1e-3
+            queries = positions[part], sources[part], own, times[part]
+            results = np.empty(MOST_FOUND, np.int64), found[part], targets[part], evidence[part]
+            find_candidates(*state, allowed, *channels, *queries, *results)
+        return found, targets, evidence
+
+    def _searched(
+        self, sources: np.ndarray, own_slots: np.ndarray, position: int, favourites: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[Q, any] targets from each search among vectors, and what each column adds to a priority."""
+        factors = self.factors(position)
+        profiles = fold_in(factors.vectors, self.history.log.slot_nodes, own_slots).sum(1)
+        searches = [(BY_MODEL, favourites), (BY_FACTORS, factors.best_known.to(profiles, NEAREST))]
+        if content := self.content():
+            latest = np.column_stack([sources, self._picks(own_slots)[:, : len(FAST)]])
+            profiles = content.profiles(latest, np.append(FAST[1], FAST))
+            for search in content.searches(position // POPULAR_REFRESH * POPULAR_REFRESH):
+                searches.append((BY_CONTENT, search.to(profiles, LOOKALIKES)))
+        weights = np.concatenate([weight / (10.0 + np.arange(nodes.shape[1])) for weight, nodes in searches])
+        return _plain(np.hstack([nodes for _, nodes in searches]), np.int32), weights
 
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray:
         """Unit vectors: a node's own factors, or else those of its partners, or else those of its lookalikes."""
@@ -162,9 +198,10 @@ class Signals:
         popular = self._popular[1]
         if among is None:
             return popular[:count]
-        popular = popular[among[popular]][:count]
-        if len(popular) == count:
-            return popular
+        for some in (popular[: 2 * count], popular):  # a short look mostly finds enough
+            if len(allowed := some[among[some]]) >= count:
+                return allowed[:count]
+        popular = allowed
         newest = np.flatnonzero(among)[: -count - 1 : -1].astype(popular.dtype)
         return np.append(popular, newest[~np.isin(newest, popular)])[:count]
 

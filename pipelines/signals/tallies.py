@@ -7,7 +7,7 @@ import numpy as np
 
 from ..clock import DAY, HOUR
 from ..graph import Schema
-from ..graph.arrays import copy_first, grow
+from ..graph.arrays import grow
 from .compiled import inlined, kernel, prefetch
 from .pair_table import PairTable, find_or_add, prefetch_bucket, prefetch_entry
 from .window import SHARED_BUCKETS, STEPS, Window, most_buckets, record_window
@@ -137,15 +137,24 @@ class Tallies(NamedTuple):
             window=self.window.grown_for(nodes, picks),
         )
 
-    def copy(self) -> "Tallies":
-        return Tallies(
-            **{name: getattr(self, name).copy() for name in NODE_TABLES},
-            by_pair=copy_first(self.by_pair, self.pairs.rows),
-            followed=copy_first(self.followed, self.transitions.rows),
-            pairs=self.pairs.copy(),
-            transitions=self.transitions.copy(),
-            window=self.window.copy(),
+    def arrays(self) -> list[tuple[np.ndarray, int]]:
+        """In the order of `of`, each with its number of rows in use. The other rows are blank."""
+        pairs, transitions, buckets = (
+            self.pairs.rows,
+            self.transitions.rows,
+            int(self.window.rows[0]["first"]),
         )
+        arrays = [*self[:-3], *self.pairs, *self.transitions, *self.window]
+        rows = [*[None] * len(NODE_TABLES), pairs, transitions]
+        rows += [pairs, pairs, None, transitions, transitions, None, None, buckets, buckets]
+        return [
+            (array, len(array) if used is None else used) for array, used in zip(arrays, rows, strict=True)
+        ]
+
+    @classmethod
+    def of(cls, arrays: list[Any]) -> "Tallies":
+        tables: list[Any] = [PairTable(*arrays[-9:-6]), PairTable(*arrays[-6:-3]), Window(*arrays[-3:])]
+        return cls(*arrays[:-9], *tables)
 
 
 def tally_bytes(schema: Schema, nodes: int, pairs: int) -> int:

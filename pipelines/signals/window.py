@@ -36,16 +36,13 @@ class Window(NamedTuple):
     def empty(cls) -> "Window":
         return cls(np.zeros(1, ROW), np.zeros((0, WAYS), np.int32), np.zeros((0, WAYS, WEIGHTS), np.float32))
 
-    def copy(self) -> "Window":
-        return self._with_buckets(self.rows.copy(), len(self.nodes))
-
     def grown_for(self, nodes: int, picks: int) -> "Window":
-        rows, needed = grow(self.rows, nodes), most_buckets(nodes, picks)
-        return self._with_buckets(rows, 2 * needed) if needed > len(self.nodes) else self._replace(rows=rows)
-
-    def _with_buckets(self, rows: np.ndarray, buckets: int) -> "Window":
-        used = int(rows[0]["first"])
-        return Window(rows, copy_first(self.nodes, used, buckets), copy_first(self.weights, used, buckets))
+        rows, needed, used = grow(self.rows, nodes), most_buckets(nodes, picks), int(self.rows[0]["first"])
+        if needed <= len(self.nodes):
+            return self._replace(rows=rows)
+        return Window(
+            rows, copy_first(self.nodes, used, 2 * needed), copy_first(self.weights, used, 2 * needed)
+        )
 
 
 def most_buckets(nodes: int, picks: int) -> int:

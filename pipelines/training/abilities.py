@@ -17,8 +17,13 @@ class SharesTraining(Protocol):
 
 @runtime_checkable
 class ExplainsScores(Protocol):
-    def affinities(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """[Q, C]: the log of how many times likelier the source's sequence makes each target, or else 0."""
+    def noted_scores(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool, columns: list[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, and for each pair these columns of its features and then its affinity.
+
+        That is the log of how many times likelier the source's sequence makes the target, or else 0.
+        """
 
     def signal_shares(self, start: int) -> dict[str, list[dict[str, Any]]]:
         """By task, which signals matter on the events from `start`."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from ..graph import UNKNOWN, Dataset, EventLog, History, NegativeSampler, Schema
 from ..graph.arrays import slices
 from ..metrics import average_precision
 from .settings import MOST_CANDIDATES, ModelSettings
+from .sieve import Sieve, Tier
 from .transfer import Mirror, upload
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Model(nn.Module, ABC):
         1.0  # how much the source's own rate counts in a score for the next event
     )
     history: History
+    sieve: Sieve | None
 
     def __init__(self, settings: ModelSettings, schema: Schema) -> None:
         super().__init__()
@@ -49,6 +51,8 @@ class Model(nn.Module, ABC):
         self.schema = schema
         self.horizon = settings.horizon_ticks(schema)
         self.heads = Heads(schema, self.horizon)
+        self.sieve = None
+        self.register_load_state_dict_pre_hook(Model._build_sieve)
         self._on_device = nn.Buffer(torch.empty(0), persistent=False)
 
     @abstractmethod
@@ -82,9 +86,12 @@ class Model(nn.Module, ABC):
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray: ...
 
     def shortlist(
-        self, sources: np.ndarray, time: int, among: np.ndarray, repeats: bool, k: int, ahead: bool
+        self, sources: np.ndarray, time: Any, among: np.ndarray, repeats: bool, k: int, ahead: bool
     ) -> np.ndarray:
-        """[Q, any] candidates for lists of `k`, as in `Signals.candidates`: ascending, padding first."""
+        """[Q, any] candidates for lists of `k`, as in `Signals.candidates`: ascending, padding first.
+
+        `time` is one for all sources, or one for each.
+        """
         times, count = np.full(len(sources), time), max(self.settings.candidates, min(2 * k, MOST_CANDIDATES))
         favourites = self.favourites(sources, times)
 
@@ -92,7 +99,32 @@ class Model(nn.Module, ABC):
             rules = count, favourites[part], repeats, among
             return np.sort(self.signals.candidates(sources[part], times[part], *rules))
 
-        return np.concatenate(on_all_cores(shortlist, slices(len(sources), SHORTLISTS_AT_ONCE)))
+        return np.concatenate(
+            on_all_cores(shortlist, slices(len(sources), SHORTLISTS_AT_ONCE), np.ndim(time) == 0)
+        )
+
+    def sifted(self, sources: np.ndarray, time: int, among: np.ndarray, k: int) -> np.ndarray:
+        """As `shortlist`, but only those that its sieve lets through."""
+        sieve, times = self.sieve, np.full(len(sources), time)
+        assert sieve
+        favourites = self.favourites(sources, times) if sieve.searches else None
+        count, repeats, width = int(sieve.candidates), bool(sieve.repeats), sieve.width(k)
+
+        def sifted(part: slice) -> np.ndarray:
+            rules = count, None if favourites is None else favourites[part], repeats, among
+            candidates, evidence = self.signals.evidence(sources[part], times[part], *rules)
+            return np.sort(np.take_along_axis(candidates, sieve.best(candidates, evidence, width), 1))
+
+        return np.concatenate(on_all_cores(sifted, slices(len(sources), SHORTLISTS_AT_ONCE)))
+
+    def _build_sieve(self, weights: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        if self.sieve is None and (mean := weights.get(f"{prefix}sieve.mean")) is not None:
+            self.sieve = Sieve(len(mean), Tier(0, False), 0, False).to(self.device)
+
+    @property
+    def answers_in_threads(self) -> bool:
+        """Whether threads may share questions about the time that was last asked about."""
+        return False
 
     def favourites(self, sources: np.ndarray, times: np.ndarray) -> np.ndarray:
         """[Q, any] targets that score best, the best first, from a model that can find them without scoring all."""

@@ -69,6 +69,7 @@ class ModelSettings(Settings):
 
     horizon: str | float | None = None
     candidates: int = Field(400, ge=1, le=MOST_CANDIDATES)
+    sieve: bool = True
     where: str | None = None
     goal: str | None = None
     value: str | None = None

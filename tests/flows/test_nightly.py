@@ -204,3 +204,21 @@ def test_a_teams_mlflow_server_down_and_then_up(workspace, first_run, night, tmp
         rebuilt = cli("report", result["run_id"], "--json")  # from a folder with no workspace
         assert Path(rebuilt["report"]).read_bytes() == Path(result["report"]).read_bytes()
         assert promote(workspace, result["version"]).champion == result["version"]
+
+
+def test_a_refresh_keeps_the_clusters_and_shares_files(workspace, tmp_path, monkeypatch):
+    def refresh(day, user, **settings):
+        (log := tmp_path / f"{user}.csv").write_text(f"user,item,time\n{user},item-1,{day}\n")
+        assert not flows.run(log, workspace.path, **settings)["trained"]
+        return dict(rows(workspace, "SELECT node, cluster FROM clusters"))
+
+    monkeypatch.setattr("tidegraph.storage.artifacts.LEAST_SHARED", 0)
+    before = dict(rows(workspace, "SELECT node, cluster FROM clusters"))
+    [(day,)] = rows(workspace, "SELECT strftime(max(time), '%Y-%m-%d %H:%M:%S') FROM events")
+    with monkeypatch.context() as patch:
+        patch.setattr("tidegraph.tasks.watching.cluster_prepared", None)
+        after = refresh(day, "newcomer")
+    assert after.pop("newcomer") in before.values() and after == before
+    first, second = workspace.mlflow.glob("artifacts/*/artifacts/model/**/weights.safetensors")
+    assert first.samefile(second) and not first.samefile(current_release(workspace).saved_model / first.name)
+    assert len(set(refresh(day, "another", clusters=2).values())) == 2

@@ -1,3 +1,5 @@
+import sqlite3
+from contextlib import closing
 from functools import partialmethod
 from pathlib import Path
 from tempfile import mkdtemp
@@ -9,10 +11,12 @@ from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from tidegraph.storage.artifacts import RunArtifacts
+from tidegraph.storage.flow_records import prune_flow_runs
 from tidegraph.storage.registry import Registry
 from tidegraph.storage.releases import Entry, Release
 from tidegraph.storage.retention import discard_versions, prune
 from tidegraph.storage.tracking import Tracker, tracking_place
+from tidegraph.storage.workspace import Workspace
 
 pytestmark = pytest.mark.xdist_group("test_tracking")  # they share a database
 
@@ -202,3 +206,28 @@ def test_nothing_goes_while_copies_cannot_be_looked_for(nights, monkeypatch):
     nights.client.copy_model_version("models:/tidegraph/1", "theirs")
     monkeypatch.setattr(MlflowClient, "get_model_version_download_uri", lambda *_: unable(None, None))
     assert len(nights.prune()) == 1 and nights.kept() == {1, 2}
+
+
+def test_prefects_records_go_unless_they_are_recent_or_of_a_kept_run(first_run, tmp_path):
+    (workspace := Workspace(tmp_path)).prefect.mkdir()
+    with closing(sqlite3.connect(workspace.prefect / "prefect.db", autocommit=True)) as db:
+        with closing(sqlite3.connect(first_run.workspace.prefect / "prefect.db")) as original:
+            original.backup(db)
+
+        def counts():
+            tables = ("flow_run", "task_run", "task_run_state", "log", "events")
+            return [db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables]
+
+        name = Tracker(first_run.workspace).kept_runs()[-1].info.run_name
+        for day, state in enumerate(["FAILED", "COMPLETED", "SCHEDULED"], 1):
+            db.execute(
+                """INSERT INTO flow_run (id, name, flow_id, state_type, created)
+                   SELECT ?1, ?1, id, ?2, datetime('now', ?1 || ' days') FROM flow LIMIT 1""",
+                [str(10 + day), state],
+            )
+        before = counts()
+        assert all(before)
+        prune_flow_runs(workspace, 2, [name])
+        assert counts() == [*before[:-1], 0]
+        prune_flow_runs(workspace, 2, [])
+        assert counts() == [3, 0, 0, 0, 0]

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from ...graph import UNKNOWN
 from ...signals.features import COLUMN
+from ...signals.logarithm import take_logs
 from ...training.model import Model
 from ..ranker.columns import require_columns
 from ..ranker.network import Network, scored_in_parts
@@ -83,8 +84,8 @@ class PairTerm(nn.Module):
                 model.trained(targets) != UNKNOWN,
             )
             rows[..., -1] = scores
+        take_logs(rows.reshape(-1, self.width), len(self.columns))
         inputs, (mean, deviation) = model.tensor(rows), self.scale
-        inputs[..., :-EMBEDDING_COLUMNS].log1p_()
         inputs[..., -1].sub_(mean).div_(2 * deviation).asinh_().mul_(2 * (scores is not None))
         return inputs
 

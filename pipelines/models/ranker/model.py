@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ...graph import UNKNOWN, Dataset, History, Schema
 from ...signals.features import NAMED_COLUMNS
+from ...signals.logarithm import take_logs
 from ...training.model import Model, Objective
 from ...training.workers import ALONE, Workers
 from ..attention import AttentionEncoder
@@ -112,6 +113,11 @@ class Ranker(Model):
     def inputs(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, encoder: Model | None
     ) -> Tensor:
+        return self._as_inputs(self._rows(sources, targets, times, encoder))
+
+    def _rows(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, encoder: Model | None
+    ) -> np.ndarray:
         rows = self.signals.features(sources, targets, times, len(ENCODER_COLUMNS))
         own = rows[..., self.signals.width :]
         if encoder is None:
@@ -122,34 +128,57 @@ class Ranker(Model):
             group = EncoderScore(np.arcsinh(scores), scores.clip(-SCORE_BOUND, SCORE_BOUND), knows, 1.0)
             for column, values in enumerate(group):
                 own[..., column] = values
-        features = self.tensor(rows)
-        features[..., :NAMED_COLUMNS].add_(1).log_()
-        return features
+        return rows
+
+    def _as_inputs(self, rows: np.ndarray) -> Tensor:
+        take_logs(rows.reshape(-1, self.width), NAMED_COLUMNS)
+        return self.tensor(rows)
 
     def score(
         self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool = False
+    ) -> np.ndarray:
+        return self._score(sources, targets, times, ahead)
+
+    def noted_scores(
+        self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray, ahead: bool, columns: list[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        columns = [*columns, list(self.columns).index("encoder_bounded_score")]
+        notes = np.empty((*targets.shape, len(columns)), np.float32)
+        scores = self._score(sources, targets, times, ahead, (columns, notes))
+        notes[..., -1] *= isinstance(self.encoder, AttentionEncoder)
+        return scores, notes
+
+    def _score(
+        self,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        times: np.ndarray,
+        ahead: bool,
+        noting: tuple[list[int], np.ndarray] | None = None,
     ) -> np.ndarray:
         ahead = ahead and self.horizon > 0
         network = self.networks["horizon" if ahead else "next_event"]
 
         def score(rows: slice, columns: slice) -> Tensor:
-            return network(self.inputs(sources[rows], targets[rows, columns], times[rows], self.encoder))
+            features = self._rows(sources[rows], targets[rows, columns], times[rows], self.encoder)
+            if noting:
+                noting[1][rows, columns] = features.take(noting[0], 2)
+            return network(self._as_inputs(features))
 
-        in_threads = not self.encoder_has_state and bool((times == times[:1]).all())
+        in_threads = self.answers_in_threads and bool((times == times[:1]).all())
         scores = scored_in_parts(score, targets.shape, in_threads)
         return self.heads.adjusted(self.history, sources, times, scores, ahead)
 
     def favourites(self, sources: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self.encoder.favourites(sources, times) if self.encoder else super().favourites(sources, times)
 
-    def affinities(self, sources: np.ndarray, targets: np.ndarray, times: np.ndarray) -> np.ndarray:
-        if isinstance(self.encoder, AttentionEncoder):
-            return self.encoder.score(sources, targets, times)
-        return np.zeros(targets.shape, np.float32)
-
     @property
     def encoder_has_state(self) -> bool:
         return self.encoder is not None and not isinstance(self.encoder, AttentionEncoder)
+
+    @property
+    def answers_in_threads(self) -> bool:
+        return not self.encoder_has_state
 
     def embed(self, nodes: np.ndarray, time: int) -> np.ndarray:
         return (self.encoder or self.signals).embed(nodes, time)

@@ -10,6 +10,7 @@ from ...graph.arrays import distinct, sample
 MOST_TRUE_TARGETS = 256
 CUT_OFFS_PER_HORIZON = 4
 FEWEST_HORIZONS = 5
+RECENT = 4  # queries are drawn from so many times their number
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ def horizon_queries(
     times, sources = log.time[slots >> 1], log.slot_nodes[slots]
     stride = max(horizon // CUT_OFFS_PER_HORIZON, 1)
     latest = distinct((times - times[0]) // stride << 32 | sources)
+    # Only the latest keys can be drawn, so the earlier ones are never spread over their cut-offs.
+    recent = np.count_nonzero(latest >> 32 > (latest[-1] >> 32) - FEWEST_HORIZONS * CUT_OFFS_PER_HORIZON)
+    oldest = latest[-min(max(RECENT * most * (horizon // stride), int(recent)), len(latest))] >> 32
+    latest = latest[latest >> 32 >= oldest - horizon // stride]
     keys = distinct(latest - (np.arange(horizon // stride)[:, None] << 32))
     keys = keys[keys >= 0]
     # Where many sources are active, the latest keys would all have periods that the end of the events cuts short.
@@ -64,4 +69,4 @@ def horizon_queries(
 
 def _prefer_recent(rows: int, most: int, rng: np.random.Generator, fewest: int = 0) -> np.ndarray:
     """The latest rows are the most like what the model will meet."""
-    return sample(np.arange(max(rows - max(4 * most, fewest), 0), rows), most, rng)
+    return sample(np.arange(max(rows - max(RECENT * most, fewest), 0), rows), most, rng)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..compiled import inlined, kernel, prefetch
-from ..neighbourhood import FOLLOWS, PARTNER_RANK, Neighbourhood, mark_neighbourhood, mark_of
+from ..neighbourhood import FOLLOWS, PARTNER_RANK, Neighbourhood, mark_neighbourhood, mark_of, mark_paths
 from ..pair_table import find, prefetch_bucket, prefetch_entry
 from ..tallies import Stream, Tallies, advance, last_target
 from .attributes import write_attributes
@@ -13,7 +13,9 @@ from .nodes import source_activity, target_activity, target_popularity
 from .pairs import pair_history, reverse_history
 from .paths import paths, transitions
 from .similarity import similarity
-from .window import window_counts
+from .window import prefetch_window, window_counts
+
+FEW_CANDIDATES = 64  # more would find the window's rows in the cache already
 
 
 @kernel
@@ -37,11 +39,14 @@ def fill_rows(
         advance(tallies, stream, position, positions[query])
         position = positions[query]
         mark_neighbourhood(neighbourhood, tallies, stream, source, own_slots[query])
+        mark_paths(neighbourhood, tallies, source)
         of_source = source_activity(tallies, stream, source, time, position)
         previous, profile = last_target(tallies, stream, source), profiles[query]
         # Look-ups miss the cache, so they are skipped wherever the marks already prove a pair absent.
         all_partners_marked = own_slots[query, -1] < 0
         all_followers_marked = all_partners_marked and not tallies.followers[previous, -1]
+        if len(candidates) <= FEW_CANDIDATES:
+            prefetch_window(tallies, source, candidates)
         for index in range(len(candidates)):
             if index + 2 < len(candidates):
                 next_target, after_next = candidates[index + 1], candidates[index + 2]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiled import index_among_8, inlined
+from ..compiled import index_among_8, inlined, prefetch
 from ..tallies import Tallies
 from ..window import AFTER, BEFORE, NEAR, STEPS, WAYS, bucket_of
 
@@ -89,6 +89,14 @@ def window_counts(tallies: Tallies, source: int, target: int) -> WindowCounts:
         window_cosine_best=200 * cosine_best,
         window_partners=20 * met,
     )
+
+
+@inlined
+def prefetch_window(tallies: Tallies, source: int, targets: np.ndarray) -> None:
+    for partner in tallies.partners[source]:
+        row = tallies.window.rows[partner]
+        for target in targets[: row.buckets * 2]:
+            prefetch(tallies.window.nodes, bucket_of(row, target))
 
 
 @inlined

@@ -97,7 +97,10 @@ def test_the_embeddings_of_a_fitted_model_are_used_as_they_are():
     fitted = tidegraph.fit(events[:500], "tgn", epochs=1, dimensions=8, time_dimensions=4)
     fitted.observe(events[500:])
     found = cluster_events(events, ClusterSettings(clusters=3, cluster_model="tgn"), fitted=fitted)
-    assert found.embeddings == fitted.embed()
+    stored, own = (np.array(table["embedding"].to_pylist()) for table in (found.embeddings, fitted.embed()))
+    assert (
+        np.array_equal(stored, own.astype(np.float16)) and found.embeddings["node"] == fitted.embed()["node"]
+    )
     assert len(tidegraph.cluster(events, 3, "tgn", epochs=1, dimensions=8)) == len(found.assignments)
 
 

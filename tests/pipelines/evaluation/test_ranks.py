@@ -23,7 +23,7 @@ def judges(events, **eligibility):
 @given(
     rows=streams(), allow_seen=st.booleans(), graph=st.sampled_from(["directed", "undirected", "bipartite"])
 )
-def test_an_estimate_is_exact_where_the_shortlist_holds_every_target(rows, allow_seen, graph):
+def test_a_baselines_ranks_are_exact_without_scoring_every_target(rows, allow_seen, graph):
     scorers, policy = judges(events_of(rows, graph), allow_seen=allow_seen)
     slots = queries_from(policy, 0, rng := np.random.default_rng(0))[1]
     np.testing.assert_equal(
@@ -31,19 +31,19 @@ def test_an_estimate_is_exact_where_the_shortlist_holds_every_target(rows, allow
     )
 
 
-def test_random_targets_stand_for_those_off_a_short_shortlist(monkeypatch):
-    monkeypatch.setattr(ranks, "LIST", 10)
-    monkeypatch.setattr(rules, "SHORTLIST", 10)
-    scorers, policy = judges(example_events(3000))
-    slots = queries_from(policy, 2800, rng := np.random.default_rng(0))[1]
-    exact, estimated = (
-        ranks.rank_true_targets(scorers, policy, slots),
-        ranks.estimate_ranks(scorers, policy, slots, rng),
-    )
-    for name, own in exact.items():
-        assert (own[np.isfinite(own)] > 20).any()
-        np.testing.assert_allclose(estimated[name], own, rtol=0.5)
-        assert np.mean(1 / estimated[name]) == pytest.approx(np.mean(1 / own), abs=0.002)
+@pytest.mark.parametrize("graph", ["bipartite", "undirected"])
+def test_popularity_looks_back_over_just_so_many_events(monkeypatch, graph):
+    monkeypatch.setattr(rules, "LOOK_BACK", 70)
+    scorers, policy = judges(example_events(300, graph))
+    log, popularity = policy.history.log, scorers["recent_popularity"]
+    for time in np.unique(log.time)[::9]:
+        expected = np.zeros(len(policy.history.nodes))
+        for event in range(log.position(time))[-70:]:
+            for node in log.ends[event, graph == "bipartite" :]:
+                expected[node] += (1 + (time - log.time[event]) / popularity.schema.gap) ** -2
+        np.testing.assert_allclose(
+            popularity.score_all([1], np.arange(len(expected)), time)[0], expected, 1e-6
+        )
 
 
 def test_many_targets_are_estimated_unless_a_sample_is_asked_for(monkeypatch):

@@ -55,7 +55,7 @@ def test_the_encoder_retrieves_explains_and_embeds(fitted):
         for some in (favourites[:, :1], favourites[:, :0])
     ]
     assert ranks[0] < ranks[1]
-    assert ranker.affinities(source, target[None], time) > reasons.TYPICAL
+    assert ranker.noted_scores(source, target[None], time, False, [])[1] > reasons.TYPICAL
     table = (
         model.embed([user, *(f"x{number}" for number in range(SIDE))])
         .to_pandas()
