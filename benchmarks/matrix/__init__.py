@@ -13,15 +13,20 @@ from tidegraph.pipelines.models import DEFAULT_MODEL, MODELS
 from . import in_python, in_shell
 from .inputs import AWKWARD, LOGS, Log, write_log
 
-PARTS = ("data", "python", "cli")
+PARTS = ("data", "python", "cli")  # the last makes the table `http` too
 RESULTS = Path("build/matrix")
 
 Row = dict[str, float]
 
 
-def run(
-    data: Path, logs: Collection[str] = LOGS, models: Collection[str] = MODELS, parts: Collection[str] = PARTS
-) -> None:
+def run(data: Path) -> None:
+    """What fits in an hour on two cores."""
+    measure(data, LOGS[:2], [name for name in MODELS if name != DEFAULT_MODEL], ["python"])
+    measure(data, LOGS, [DEFAULT_MODEL], PARTS)
+    print_tables()
+
+
+def measure(data: Path, logs: Collection[str], models: Collection[str], parts: Collection[str]) -> None:
     """Each row is kept in RESULTS, so that a rerun of some rows still prints the whole tables."""
     RESULTS.mkdir(parents=True, exist_ok=True)
     for name in logs if parts else ():
@@ -30,8 +35,10 @@ def run(
             for part, model, row in _rows(log, models, parts, Path(folder, "work")):
                 (RESULTS / f"{part}-{model}-{name}.json").write_text(json.dumps(row))
                 print(part, model, name, {key: _figure(value) for key, value in row.items()}, file=sys.stderr)
-                shutil.rmtree(Path(folder, "work"), ignore_errors=True)
-    for part in PARTS:
+
+
+def print_tables() -> None:
+    for part in (*PARTS, "http"):
         _print(part)
 
 
@@ -42,9 +49,16 @@ def _rows(
         yield "data", "", _in_own_process(in_python.data_features, log)
     for model in models:
         if "python" in parts:
-            yield "python", model, _in_own_process(in_python.model_features, log, model, work)
+            yield (
+                "python",
+                model,
+                _in_own_process(in_python.model_features, log, model, work / f"saved-{model}"),
+            )
         if "cli" in parts:
-            yield "cli", model, in_shell.commands(log, model, work, whole=model == DEFAULT_MODEL)
+            yield "cli", model, in_shell.commands(log, model, work / model, whole=model == DEFAULT_MODEL)
+            if model == DEFAULT_MODEL:
+                yield "http", model, in_shell.requests(log, work / model)
+        shutil.rmtree(work, ignore_errors=True)
 
 
 def _in_own_process(*job: object) -> Row:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tidegraph.pipelines.models import MODELS
 
-from . import PARTS, run
+from . import PARTS, measure, print_tables
 from .inputs import AWKWARD, LOGS
 
 if __name__ == "__main__":
@@ -16,4 +16,5 @@ if __name__ == "__main__":
     parser.add_argument(
         "--parts", nargs="*", choices=PARTS, default=PARTS, help="none only prints the tables"
     )
-    run(**vars(parser.parse_args()))
+    measure(**vars(parser.parse_args()))
+    print_tables()

@@ -21,6 +21,7 @@ from .inputs import Log
 
 SAMPLE = 20  # rankings in `evaluate`
 WARM_UP_EVENTS = 2000
+BRIEF = {"ranker": {"encoder": "none"}}  # or its trial would choose different work at each size
 
 
 def data_features(log: Log) -> dict[str, float]:
@@ -51,7 +52,9 @@ def model_features(log: Log, name: str, folder: Path) -> dict[str, float]:
         fitted.recommend(log.asking[0])
         return fitted
 
-    model, row["Fit"] = timed(answering, lambda: fit_early_stopped(earlier, name, epochs=1))
+    model, row["Fit"] = timed(
+        answering, lambda: fit_early_stopped(earlier, name, epochs=1, **BRIEF.get(name, {}))
+    )
     row["Save"] = timed(model.save, folder)[1]
     model = None
     model, row["Load"] = timed(tidegraph.load, folder)
@@ -63,4 +66,6 @@ def model_features(log: Log, name: str, folder: Path) -> dict[str, float]:
     )
     sources = pc.unique(events.table["source"])
     row["Top 10 for a tenth"] = timed(model.recommend, sources[::10])[1]
+    row["Related for a tenth"] = timed(model.related, pc.unique(events.table["target"])[::10])[1]
+    row["Forecasts"] = timed(model.forecast)[1]
     return row

@@ -12,35 +12,66 @@ import psutil
 
 from benchmarks.commands import call, serving
 from benchmarks.measure import timed
+from tidegraph.storage.workspace import Workspace
 
 from .in_python import SAMPLE
 from .inputs import Log
 
 SHORT_RUN = ("--set=epochs=1", f"--set=sample={SAMPLE}", "--set=clustering=false")
+AUDIENCES = 5  # requests
 
 
 def commands(log: Log, model: str, workspace: Path, whole: bool) -> dict[str, float]:
     """A `whole` run has the default settings. Another has one epoch, a small evaluation and no clusters."""
     options = [f"--graph={log.graph}", f"--model={model}", *(() if whole else SHORT_RUN)]
-    row = dict(zip(("run", "Peak GB"), _watched(workspace, "run", log.path, *options), strict=True))
-    row["recommend --for"] = timed(call, workspace, "recommend", f"--for={log.asking[0]}")[1]
-    if whole:
-        row["report"] = timed(call, workspace, "report")[1]
-        row["ingest"] = timed(call, workspace / "second", "ingest", log.path, options[0])[1]
-    started = time.perf_counter()
-    with serving(workspace) as url, httpx.Client() as client:
-        row["serve, start"] = time.perf_counter() - started
-        for task in ("recommend", "score", "embed", "cluster")[: 3 + whole]:
-            answers = [timed(client.post, url, json=_request(task, source)) for source in log.asking]
-            for response, _ in answers:
-                response.raise_for_status()
-            row[f"HTTP {task}, ms"] = 1000 * float(np.quantile([seconds for _, seconds in answers], 0.95))
+    row = dict(zip(("run", "Peak GB"), _watched(workspace, "run", log.first_night, *options), strict=True))
+    before = _megabytes(Workspace(workspace).mlflow)
+    row["Refresh"], row["Its peak GB"] = _watched(workspace, "run", log.next_night)
+    row["Version MB"] = _megabytes(Workspace(workspace).published / "model")
+    row["MB added to MLflow"] = _megabytes(Workspace(workspace).mlflow) - before
+    source, target = log.asking[0], log.targets[0]
+    asked = [
+        ("recommend", f"--for={source}"),
+        ("related", target),
+        ("forecast", source),
+        ("audience", target),
+        ("report",),
+    ]
+    for command in asked if whole else asked[:1]:
+        row[command[0]] = timed(call, workspace, *command)[1]
     return row
 
 
-def _request(task: str, source: str) -> dict[str, object]:
-    record = {"source": source} | ({"target": "item-1"} if task == "score" else {})
-    return {"dataframe_records": [record], "params": {"task": task}}
+def requests(log: Log, workspace: Path) -> dict[str, float]:
+    """The seconds that `serve` takes to start, and 95th percentiles in milliseconds."""
+    started, pairs = time.perf_counter(), list(zip(log.asking, log.targets, strict=True))
+    of_sources = [{"source": source} for source, _ in pairs]
+    of_targets = [{"target": target} for _, target in pairs]
+    kinds = {
+        "recommend": (of_sources, {}),
+        "seen=never": (of_sources, {"seen": "never"}),
+        "basket": (of_sources, {"basket": log.targets[:5]}),
+        "score": ([{"source": source, "target": target} for source, target in pairs], {"task": "score"}),
+        **{task: (of_sources, {"task": task}) for task in ("embed", "cluster", "forecast")},
+        "related": (of_targets, {"task": "related"}),
+        "audience": (of_targets[:AUDIENCES], {"task": "audience"}),
+    }
+    with serving(workspace) as url, httpx.Client(timeout=600) as client:
+        row = {"Start, s": time.perf_counter() - started}
+        for name, (records, params) in kinds.items():
+            answers = [
+                timed(client.post, url, json={"dataframe_records": [each], "params": params})
+                for each in records
+            ]
+            for response, _ in answers:
+                response.raise_for_status()
+            row[name] = 1000 * float(np.quantile([seconds for _, seconds in answers], 0.95))
+    return row
+
+
+def _megabytes(folder: Path) -> float:
+    """Hard links count once."""
+    return sum({stat.st_ino: stat.st_size for stat in map(Path.stat, folder.rglob("*"))}.values()) / 1e6
 
 
 def _watched(workspace: Path, *arguments: object) -> tuple[float, float]:

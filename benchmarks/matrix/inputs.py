@@ -13,10 +13,11 @@ from benchmarks.logs import read_log
 from tidegraph.pipelines.example import example_log
 
 SIZES = {"0.1M": 100_000, "1M": 1_000_000, "10M": 10_000_000}
-LOGS = (*SIZES, "wikipedia")
+LOGS = ("0.1M", "1M", "online-retail", "10M")
 AWKWARD = ("hub", "instant")
 USERS, ITEMS = 0.088, 0.02  # for each event; some never appear, which leaves a tenth as many nodes as events
 CROWD, AROUND_CROWD = 1_000_000, 500_000
+NEXT_NIGHT = 0.003  # of the events
 SEED = 1
 
 
@@ -25,6 +26,9 @@ class Log:
     path: Path
     graph: str
     asking: list[str]  # sources, for single requests
+    targets: list[str]  # likewise
+    first_night: Path  # the same events in two files
+    next_night: Path
 
 
 def write_log(name: str, data: Path, folder: Path) -> Log:
@@ -35,8 +39,12 @@ def write_log(name: str, data: Path, folder: Path) -> Log:
     else:
         table, graph = read_log(data, name).table.select(["source", "target", "time"]), PUBLIC_LOGS[name][-1]
         table = table.set_column(2, "time", table["time"].cast(pa.timestamp("ns")).cast(pa.timestamp("s")))
-    write_csv(table.rename_columns(["source", "target", "time"]), path := folder / "log.csv")
-    return Log(path, graph, table[0].take(np.arange(0, len(table) // 2, len(table) // 200)).to_pylist())
+    table, cut = table.rename_columns(["source", "target", "time"]), round((1 - NEXT_NIGHT) * len(table))
+    whole, first, following = (folder / f"{name}.csv" for name in ("log", "first", "next"))
+    for path, rows in ((whole, table), (first, table[:cut]), (following, table[cut:])):
+        write_csv(rows, path)
+    sources, targets, _ = table.take(np.arange(0, len(table) // 2, len(table) // 200)).to_pydict().values()
+    return Log(whole, graph, sources, targets, first, following)
 
 
 def _generated(events: int) -> pa.Table:
