@@ -16,6 +16,7 @@ from ..embedding import NODES_AT_ONCE
 from ..lookups import Lookup
 from ..newcomers import StaticSettings
 from ..recurrent import Context, Reading, RecurrentModel
+from ..rows import take
 from .layers import CoupledRNNs, StaticCodes, unit_length
 from .objective import NextEmbeddingObjective
 from .t_batches import plan_t_batches
@@ -92,9 +93,10 @@ class JODIE(RecurrentModel):
         if not plan.t_batches:
             return self.rnns.step(rows, drive, recurrence)
         # A slot's row holds its node's stored embedding until its event has run, and the result afterwards.
-        for events, reads, writes in plan.t_batches:
-            after = self.rnns.step(rows.index_select(0, reads), drive.index_select(0, events), recurrence)
-            rows.index_copy_(0, writes, after)
+        events, reads, writes = zip(*plan.t_batches, strict=True)
+        drives = take(drive, torch.cat(events)).split([len(own) for own in events])
+        for own_drive, read, write in zip(drives, reads, writes, strict=True):
+            rows.index_copy_(0, write, self.rnns.step(rows.index_select(0, read), own_drive, recurrence))
         return rows
 
     def update(self, start: int, stop: int) -> None:
