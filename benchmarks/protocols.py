@@ -1,14 +1,11 @@
 """The protocols behind published figures, on top of tidegraph's own sampler and ranking."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import tidegraph
-from benchmarks.logs import read_log
-from benchmarks.measure import print_table
 from tidegraph.pipelines.evaluation.ranks import rank_true_targets
 from tidegraph.pipelines.graph import NegativeSampler
 from tidegraph.pipelines.graph.arrays import sample
@@ -83,25 +80,6 @@ def ranks_among_all(recommender: tidegraph.Recommender, slots: np.ndarray) -> np
     policy = Policy.of(model, recommender.eligibility)
     among = np.unique(log.slot_nodes if model.schema.undirected else log.target)
     return rank_true_targets({"model": model}, policy, slots, among)["model"]
-
-
-def training_rate(data: Path, log: str, model: str, settings: dict[str, Any]) -> float:
-    """Events a second in the faster of two epochs over the log's first 70%, as for the yardstick."""
-    events = read_log(data, log)
-    events = events[: round(0.7 * len(events))]
-    fitted = tidegraph.fit(events, model, epochs=2, validation=0, device="cpu", **PAPERS_FORM | settings)
-    return len(events) / min(epoch.seconds for epoch in fitted.training.epochs)
-
-
-def speed_table(data: Path, model: str, runs: list[tuple[str, dict[str, Any]]]) -> None:
-    """The model on each log, with its settings, beside PyG's TGN."""
-    from benchmarks.peers.pyg_tgn import yardstick
-
-    rates = {"PyG's TGN, uci": yardstick(data)}
-    rates |= {f"{model}, {log} {own or ''}": training_rate(data, log, model, own) for log, own in runs}
-    peer = next(iter(rates.values()))
-    rows = ([name, f"{rate:,.0f}", f"{rate / peer:.1f}"] for name, rate in rates.items())
-    print_table(["", "Training events/s", "× PyG"], rows)
 
 
 def spread(values: list[float] | np.ndarray, digits: int) -> str:

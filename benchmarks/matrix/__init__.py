@@ -21,8 +21,8 @@ Row = dict[str, float]
 
 def run(data: Path) -> None:
     """What fits in an hour on two cores."""
-    measure(data, LOGS[:2], [name for name in MODELS if name != DEFAULT_MODEL], ["python"])
     measure(data, LOGS, [DEFAULT_MODEL], PARTS)
+    measure(data, LOGS[:2], [name for name in MODELS if name != DEFAULT_MODEL], ["python"])
     print_tables()
 
 

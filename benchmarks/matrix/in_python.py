@@ -21,7 +21,8 @@ from .inputs import Log
 
 SAMPLE = 20  # rankings in `evaluate`
 WARM_UP_EVENTS = 2000
-BRIEF = {"ranker": {"encoder": "none"}}  # or its trial would choose different work at each size
+# The ranker's trial would choose different work at each size, and the shared term would time the ranker's code again.
+RANKER, OTHERS = {"encoder": "none"}, {"pair_history": False}
 
 
 def data_features(log: Log) -> dict[str, float]:
@@ -43,18 +44,15 @@ def model_features(log: Log, name: str, folder: Path) -> dict[str, float]:
     """Models put off work until a question comes, so a step that changes the state ends with one."""
     events, row = tidegraph.read_events(log.path, graph=log.graph), {}
     earlier, later = events[: (cut := len(events) * 85 // 100)], events[cut:]
-    tidegraph.fit(events[:WARM_UP_EVENTS], name, epochs=1).recommend(
-        reasons=True
-    )  # imports, and compiled code
+    own = RANKER if name == "ranker" else OTHERS
+    tidegraph.fit(events[:WARM_UP_EVENTS], name, epochs=1).recommend(reasons=True)  # imports and kernels
 
     def answering(job: Callable[[], Any]) -> Any:
         fitted = job() or model
         fitted.recommend(log.asking[0])
         return fitted
 
-    model, row["Fit"] = timed(
-        answering, lambda: fit_early_stopped(earlier, name, epochs=1, **BRIEF.get(name, {}))
-    )
+    model, row["Fit"] = timed(answering, lambda: fit_early_stopped(earlier, name, epochs=1, **own))
     row["Save"] = timed(model.save, folder)[1]
     model = None
     model, row["Load"] = timed(tidegraph.load, folder)

@@ -47,20 +47,20 @@ def estimate_ranks(
 
     MRR turns on the few targets above the true one, and nearly all of those are on the shortlist.
     """
-    queries = Queries(policy, slots)
+    events = RankedEvents(policy, slots)
     drawn = rng.choice(policy.targets(len(policy.history)), (len(slots), DRAWN))
     ranks = {}
     for name, scorer in scorers.items():
         if isinstance(scorer, Baseline):
-            ranks[name] = queries.ranks_by_votes(scorer)
+            ranks[name] = events.ranks_by_votes(scorer)
         elif hasattr(scorer, "shortlist"):
-            ranks[name] = queries.ranks_by_shortlist(cast(Retriever, scorer), LIST, drawn)[0]
+            ranks[name] = events.ranks_by_shortlist(cast(Retriever, scorer), LIST, drawn)[0]
         else:
             ranks |= rank_true_targets({name: scorer}, policy, slots)
     return ranks
 
 
-class Queries:
+class RankedEvents:
     """Events to rank the true targets of, at a cost that does not grow with the targets."""
 
     def __init__(self, policy: Policy, slots: np.ndarray) -> None:

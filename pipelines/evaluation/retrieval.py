@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..recommending import Policy
-from .ranks import Queries
+from .ranks import RankedEvents
 
 if TYPE_CHECKING:
     from ..training.model import Model
@@ -17,7 +17,9 @@ def judge_retrieval(model: "Model", policy: Policy, slots: np.ndarray, exact: np
     """`exact` holds the reciprocal ranks of the same queries among all targets."""
     step = -(-len(slots) // MOST_QUERIES)
     slots, exact = slots[::step], exact[::step]
-    ranks, found = Queries(policy, slots).ranks_by_shortlist(model, 1, np.zeros((len(slots), 0), np.int32))
+    ranks, found = RankedEvents(policy, slots).ranks_by_shortlist(
+        model, 1, np.zeros((len(slots), 0), np.int32)
+    )
     ranks[~found] = np.inf
     return {
         "candidates": model.settings.candidates,

@@ -54,7 +54,7 @@ def fit_sieve(model: Model, policy: Policy) -> Sieve | None:
         if not _match(trial.scores, best, least_found):
             continue
         with torch.random.fork_rng([]):
-            torch.manual_seed(model.settings.seed)
+            torch.default_generator.manual_seed(model.settings.seed)
             sieve = Sieve(trial.evidence.shape[2], tier, targets, policy.seen == "any").to(model.device)
         _teach(sieve, model, _judged(model, policy, taught, time, tier), rng)
         widest = min(WIDTHS[-1] if tier.searches else WIDEST_WITHOUT_SEARCHES, tier.candidates // 2)

@@ -14,8 +14,6 @@ EVENTS_AT_ONCE = (
     2**24
 )  # the tables grow by this many pairs at a time, which take no memory until they are used
 LOST = 2**62  # the position while a kernel moves the tallies: if it is interrupted, they start again
-
-
 # Where the history has a cache, the tallies are saved a little short of a position that took long to reach.
 # That leaves room for going back, and for late events.
 FEWEST_SAVED, SAVED_AT, SAVED_AGAIN_UNDER = 250_000, 0.92, 0.8

@@ -66,6 +66,7 @@ def write(folder):
         expected[name] = scores(model)
     expected["ranker-encoder"] = scores(write_ranker_with_all_inputs(folder))
     expected["ranker-lists"] = scores(write_ranker_with_all_heads(folder))
+    expected["ranker-sieve"] = scores(write_ranker_with_a_sieve(folder))
     (folder / "models" / "scores.json").write_text(json.dumps(expected))
 
 
@@ -85,6 +86,16 @@ def write_ranker_with_all_heads(folder):
     model = tidegraph.fit(tidegraph.read_events(log), epochs=1, hidden=16, value="price", lists=lists)
     assert model.model.heads.rate
     model.save(folder / "models" / "ranker-lists")
+    return model
+
+
+def write_ranker_with_a_sieve(folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tidegraph.pipelines.recommending.sifting.FEWEST_PAIRS", 0)
+        events = tidegraph.read_events(example_log(2500, users=100, items=300))
+        model = tidegraph.fit(events, epochs=1, hidden=16, candidates=200)
+    assert model.model.sieve
+    model.save(folder / "models" / "ranker-sieve")
     return model
 
 

@@ -55,8 +55,8 @@ def horizon_queries(
     latest = distinct((times - times[0]) // stride << 32 | sources)
     # Only the latest keys can be drawn, so the earlier ones are never spread over their cut-offs.
     recent = np.count_nonzero(latest >> 32 > (latest[-1] >> 32) - FEWEST_HORIZONS * CUT_OFFS_PER_HORIZON)
-    oldest = latest[-min(max(RECENT * most * (horizon // stride), int(recent)), len(latest))] >> 32
-    latest = latest[latest >> 32 >= oldest - horizon // stride]
+    oldest = latest[-min(max(RECENT * most, int(recent)), len(latest))] >> 32
+    latest = latest[latest >> 32 >= oldest]
     keys = distinct(latest - (np.arange(horizon // stride)[:, None] << 32))
     keys = keys[keys >= 0]
     # Where many sources are active, the latest keys would all have periods that the end of the events cuts short.
