@@ -33,7 +33,7 @@ def commands(log: Log, model: str, workspace: Path, whole: bool) -> dict[str, fl
     asked = [
         ("recommend", f"--for={source}"),
         ("related", target),
-        ("forecast", source),
+        ("forecast", f"--for={source}"),
         ("audience", target),
         ("report",),
     ]

@@ -15,14 +15,13 @@ from .lists import retrieves, top_k
 from .policy import Policy
 
 FEWEST_PAIRS = 5_000_000  # in all sources' lists; with fewer, fitting it would cost more than it saves
+FEWEST_SCORED = 150  # for one list; fewer cost less than retrieval does
 TAUGHT, CHECKED, LATEST_EVENTS = 1000, 500, 20_000  # sources, half of them from so many events
 WIDTHS = (16, 24, 32, 48, 64, 96, 128, 192)
 WIDEST_WITHOUT_SEARCHES = 64  # they cost about as much as so many more scores
 FEWER_CANDIDATES = 4  # times, in the cheapest tier
 LEAST_WORTH = 0.995  # of the DCG that the model expects of its own lists
-LEAST_FOUND = (
-    0.9  # of their entries, where there is a catalogue: new targets add little, but must keep a place
-)
+LEAST_FOUND = 0.9  # of their entries, in a catalogue: new targets add little, but must keep a place
 TAUGHT_RANKS, STEPS, BATCH = 30, 300, 16
 ROUNDING = 1e-4  # by which a pair's score may differ among other pairs
 DISCOUNTS = 1 / np.log2(2 + np.arange(FITTED_K))
@@ -42,7 +41,7 @@ def fit_sieve(model: Model, policy: Policy) -> Sieve | None:
     position, time = len(history), int(history.log.time[-1]) + 1
     targets, sources = len(policy.targets(position)), history.known_sources(position)
     scored = model.settings.candidates if retrieves(model, policy, position) else targets
-    if len(sources) * scored < FEWEST_PAIRS or model.settings.candidates < 2 * WIDTHS[0]:
+    if len(sources) * scored < FEWEST_PAIRS or scored < FEWEST_SCORED:
         return None
     chosen = _some_sources(model, sources, rng)
     checked, taught = np.split(chosen, [len(chosen) * CHECKED // (CHECKED + TAUGHT)])
@@ -69,8 +68,8 @@ def fit_sieve(model: Model, policy: Policy) -> Sieve | None:
 def _tiers(model: Model) -> list[Tier]:
     """The cheapest first. Only the searches find the catalogue's new targets."""
     count = model.settings.candidates
-    plain = [Tier(fewer, False) for fewer in (count // FEWER_CANDIDATES, count) if fewer >= 2 * WIDTHS[0]]
-    return [*([] if model.signals.content() else plain), Tier(count, True)]
+    plain = [] if model.signals.content() else [Tier(count // FEWER_CANDIDATES, False), Tier(count, False)]
+    return [tier for tier in (*plain, Tier(count, True)) if tier.candidates >= 2 * WIDTHS[0]]
 
 
 def _some_sources(model: Model, sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -10,7 +10,7 @@ from ..graph import UNKNOWN
 from .transfer import upload
 
 HIDDEN, FITTED_K = 16, 10
-LEAST_OPEN = 0.9  # of the targets that were open when it was fitted
+LEAST_OPEN, MOST_OPEN = 0.9, 2  # of the targets that were open when it was fitted
 
 
 class Tier(NamedTuple):
@@ -42,7 +42,11 @@ class Sieve(nn.Module):
 
     def serves(self, targets: int, repeats: bool, k: int) -> bool:
         has_room = self.width(k) < int(self.candidates)
-        return has_room and repeats == bool(self.repeats) and targets >= LEAST_OPEN * int(self.targets)
+        return (
+            has_room
+            and repeats == bool(self.repeats)
+            and LEAST_OPEN <= targets / int(self.targets) <= MOST_OPEN
+        )
 
     def width(self, k: int) -> int:
         """How many candidates it lets through for a list of `k`."""
