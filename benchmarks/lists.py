@@ -14,7 +14,6 @@ TASKS: dict[str, dict[str, Any]] = {
     "movietweetings": {"allow_seen": False},
     "mathoverflow": {},
     "amazon-beauty": {"allow_seen": False},
-    "yoochoose": {"horizon": 0},
 }
 LISTS = 20_000
 
