@@ -12,7 +12,7 @@ from tidegraph.pipelines.graph.arrays import sample
 from tidegraph.pipelines.models import model_settings
 from tidegraph.pipelines.recommending import Policy, fit_prepared, prepare_for
 
-LOGS, EVENTS = ("mathoverflow", "yoochoose", "amazon-beauty"), 1000
+LOGS, EVENTS = ("mathoverflow", "amazon-beauty"), 1000
 
 
 def row(data: Path, name: str) -> list[str]:
