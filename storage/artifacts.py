@@ -67,8 +67,8 @@ class RunArtifacts:
 
     @property
     def _local_folder(self) -> Path | None:
-        is_local = isinstance(self._repository, LocalArtifactRepository)
-        return Path(self._repository.artifact_dir) if is_local else None
+        store = self._repository
+        return Path(store.artifact_dir) if isinstance(store, LocalArtifactRepository) else None
 
     def upload_page(self, page: Path) -> None:
         """On the same disk it takes no more room. That is safe for pages, which are replaced but never edited."""

@@ -69,7 +69,7 @@ class RankedEvents:
         self.times = log.time[slots // 2]
         self._positions = log.position(self.times)
         self._closed = [_no_negatives(policy, *query) for query in zip(self.sources, self.times, strict=True)]
-        self._rankable = np.flatnonzero(self._openings[self.truths] <= self._positions)
+        self._rankable = np.flatnonzero(self._openings[self.truths] <= self._positions).tolist()
         self._negatives = np.searchsorted(np.sort(self._openings), self._positions, "right") - [
             np.count_nonzero(self._openings[closed] <= position)
             for closed, position in zip(self._closed, self._positions, strict=True)

@@ -83,10 +83,9 @@ class Cursor:
         if self.position <= self._wanted <= position:
             self._advance(self._wanted)
             self.drop_bookmark()
+            folder = self._saved.path.parent if self._saved else None
             with suppress(OSError):  # a full disk costs only time
-                self._bookmark = Bookmark(
-                    self.tallies, self.position, self._saved and self._saved.path.parent
-                )
+                self._bookmark = Bookmark(self.tallies, self.position, folder)
         self._advance(position)
 
     def _start_again(self, position: int) -> None:

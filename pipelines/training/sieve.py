@@ -23,6 +23,9 @@ class Tier(NamedTuple):
 class Sieve(nn.Module):
     """It has been checked for one kind of list, which its buffers describe, and serves no other."""
 
+    mean: Tensor
+    scale: Tensor
+
     def __init__(self, width: int, tier: Tier, targets: int, repeats: bool) -> None:
         super().__init__()
         self.first, self.output = nn.Linear(width, HIDDEN), nn.Linear(HIDDEN, 1, bias=False)
