@@ -48,7 +48,7 @@ class Workspace:
         self.releases = self.path / "releases"
         self.reports = self.path / "reports"
         self.checkpoints = self.path / "checkpoints"
-        self.cache = self.path / "cache"
+        self.cache = self.path / ".saved-state"  # `forget` deletes it, so no user's folder may have its name
         self.mlflow = self.path / "mlflow"
         self.prefect = self.path / "prefect"
         self.scratch = self.path / ".scratch"
