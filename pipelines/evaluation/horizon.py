@@ -80,7 +80,7 @@ def period_after(policy: Policy, cut: int, horizon: int, most: int, rng: np.rand
     log = policy.history.log
     start, stop = log.position([cut, min(cut + horizon, int(log.time[-1]) + 1)])
     slots = np.arange(2 * start, 2 * stop, 1 if policy.undirected else 2)
-    seen = policy.history.pair_first_times(policy.undirected)[slots // 2] < cut
+    seen = policy.history.pair_first_times(slots // 2, policy.undirected) < cut
     counted = log.goal[slots // 2] & policy.permits(log.slot_nodes[slots], log.slot_nodes[slots ^ 1], seen)
     if policy.not_within:
         counted &= ~policy.too_soon(log.slot_nodes[slots], log.slot_nodes[slots ^ 1], cut)

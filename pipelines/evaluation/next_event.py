@@ -34,7 +34,7 @@ def judge_next_event(
         name: {"mrr": 1 / own, "hits_at_1": own <= 1, "hits_at_10": own <= 10} for name, own in ranks.items()
     }
     scores = Scores(sources, times, values)
-    repeated = history.pair_first_times(policy.undirected)[slots // 2] < times
+    repeated = history.pair_first_times(slots // 2, policy.undirected) < times
     new_source = ~history.is_known(sources, log.position(times))
     groups = {
         REPEATED_PAIRS: scores[repeated],
@@ -54,7 +54,7 @@ def queries_from(policy: Policy, start: int, rng: np.random.Generator) -> tuple[
     """The slots that ask in the goal events from `start`, and those of them whose target could be recommended."""
     log = policy.history.log
     asking = log.queries(np.arange(start, len(log)), policy.undirected, rng)
-    seen = policy.history.pair_first_times(policy.undirected)[asking // 2] < log.time[asking // 2]
+    seen = policy.history.pair_first_times(asking // 2, policy.undirected) < log.time[asking // 2]
     return asking, asking[policy.permits(log.slot_nodes[asking], log.slot_nodes[asking ^ 1], seen)]
 
 

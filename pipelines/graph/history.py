@@ -17,6 +17,7 @@ from .directory import Directory
 from .log import EventLog
 from .log_files import read_log, write_log
 from .neighbours import NeighbourIndex
+from .pairs import first_of_pair
 from .schema import Schema
 from .vocabulary import TARGET, UNKNOWN, Vocabulary
 
@@ -41,7 +42,7 @@ class History:
         self.log = self._buffer = log  # not copied: it has no room to spare, so `append` never writes to it
         self._first_slot = np.empty(0, np.int64)
         self._index = NeighbourIndex()
-        self._pair_first_times: dict[bool, np.ndarray] = {}
+        self._firsts: dict[bool, np.ndarray] = {}
         self._take_in(0)
 
     def __len__(self) -> int:
@@ -64,7 +65,7 @@ class History:
         for name, column in vars(self._buffer).items():
             column[start:stop] = getattr(events, name)
         self.log = self._buffer[:stop]
-        self._pair_first_times.clear()
+        self._firsts.clear()
         self._take_in(start)
 
     @property
@@ -75,8 +76,8 @@ class History:
     @contextmanager
     def supposing(self, events: EventLog) -> Iterator[None]:
         """As `append`, but afterwards no trace of the events is left."""
-        start, first_times = len(self), self._pair_first_times
-        self._pair_first_times, self._supposed = {}, len(events)
+        start, firsts = len(self), self._firsts
+        self._firsts, self._supposed = {}, len(events)
         try:
             self.append(events)
             yield
@@ -84,7 +85,7 @@ class History:
             self.latest(np.array([UNKNOWN]), start, 0)  # takes the index back while it can still read them
             nodes = events.slot_nodes
             self._first_slot[nodes[self._first_slot[nodes] >= 2 * start]] = NEVER
-            self.log, self._pair_first_times, self._supposed = self._buffer[:start], first_times, 0
+            self.log, self._firsts, self._supposed = self._buffer[:start], firsts, 0
 
     def add_new_nodes(self) -> None:
         """Make room for the nodes that have joined the vocabulary."""
@@ -119,11 +120,14 @@ class History:
         nodes = self.catalogue.nodes
         return nodes[self.nodes.sides[nodes] == self.nodes.side(TARGET)]
 
-    def pair_first_times(self, undirected: bool) -> np.ndarray:
-        """For each event, the time of its pair's first event. It takes a sort of the log, so it is kept."""
-        if undirected not in self._pair_first_times:
-            self._pair_first_times[undirected] = self.log.pair_first_times(undirected)
-        return self._pair_first_times[undirected]
+    def first_of_pair(self, undirected: bool) -> np.ndarray:
+        """For each event, the first event of its pair. It takes a sort of the log, so it is kept."""
+        if undirected not in self._firsts:
+            self._firsts[undirected] = first_of_pair(self.log, undirected)
+        return self._firsts[undirected]
+
+    def pair_first_times(self, events: np.ndarray, undirected: bool) -> np.ndarray:
+        return self.log.time[self.first_of_pair(undirected)[events]]
 
     def latest(self, nodes: np.ndarray, positions: Any, count: int) -> np.ndarray:
         """[nodes, count]: each node's slots before its position, newest first, padded with -1."""

@@ -66,11 +66,6 @@ class EventLog:
         ends = np.sort(self.ends, 1) if undirected else self.ends
         return ends[:, 0].astype(np.int64) << 32 | ends[:, 1]
 
-    def pair_first_times(self, undirected: bool) -> np.ndarray:
-        """For each event, the time of its pair's first event."""
-        _, first_rows, pairs = np.unique(self.pair_keys(undirected), return_index=True, return_inverse=True)
-        return self.time[first_rows[pairs]]
-
     def queries(self, rows: np.ndarray, undirected: bool, rng: np.random.Generator) -> np.ndarray:
         """The source's slot in each goal event of `rows`. Undirected, one of the two nodes is chosen at random."""
         rows = rows[self.goal[rows]]

@@ -3,14 +3,16 @@
 import numpy as np
 
 from .log import EventLog
+from .pairs import are_first, first_of_pair
 
 
 class NegativeSampler:
     """Draws from `nodes` in proportion to count^power: each alike for 0, and by degree^0.75 for 0.75."""
 
     def __init__(self, nodes: np.ndarray, power: float = 0.0) -> None:
-        self.nodes, counts = np.unique(nodes, return_counts=True)
-        self._cumulative = np.cumsum(counts**power) if power else None
+        counts = np.bincount(nodes)
+        self.nodes = np.flatnonzero(counts).astype(nodes.dtype)
+        self._cumulative = np.cumsum(counts[self.nodes] ** power) if power else None
 
     def sample(self, shape: int | tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         if self._cumulative is None:
@@ -25,15 +27,16 @@ def historical_pairs(
 
     Where a few draws find none, the source is kept and the target drawn at random.
     """
-    _, first_rows, pairs = np.unique(log.pair_keys(undirected), return_index=True, return_inverse=True)
-    occurrences = np.sort(pairs * (len(log) + 1) + np.arange(len(log)))
-    first_rows.sort()
+    firsts = first_of_pair(log, undirected)
+    occurrences = firsts.astype(np.int64) << 32 | np.arange(len(log))
+    occurrences.sort()
+    first_rows = np.flatnonzero(are_first(firsts))
     chosen = np.column_stack([log.source[starts], NegativeSampler(log.target).sample(len(starts), rng)])
     earlier = np.searchsorted(first_rows, starts)
     waiting = np.flatnonzero(earlier)
     for _ in range(20):
         rows = first_rows[rng.integers(earlier[waiting])]
-        offsets = pairs[rows] * (len(log) + 1)
+        offsets = rows << 32
         absent = np.equal(
             *(np.searchsorted(occurrences, offsets + edge[waiting]) for edge in (starts, stops))
         )

@@ -76,8 +76,8 @@ def _group_nodes_and_pairs(db: DuckDBPyConnection, events: Events) -> None:
         -- As in evaluation, an event repeats a pair only if the pair occurred strictly earlier.
         CREATE TEMP TABLE pairs AS
         SELECT period(min(time)) AS first_period, arg_min(events, time) AS first_events
-        FROM (SELECT {pair}, time, count(*) FROM log GROUP BY ALL) AS moments(one, other, time, events)
-        GROUP BY one, other""")
+        FROM (SELECT hash({pair}), time, count(*) FROM log GROUP BY ALL) AS moments(pair, time, events)
+        GROUP BY pair""")
 
 
 def _totals(db: DuckDBPyConnection, events: Events) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from scipy.special import ive
 
 from ...graph import UNKNOWN, EventLog
 from ...graph.arrays import slices
+from ...graph.pairs import are_first, first_of_pair
 from ...jit import jit
 from .products import aligned, product
 
@@ -40,10 +41,12 @@ def pair_graph(log: EventLog, nodes: int, half_life: float) -> sparse.csr_array:
 
     Events that share a time and a node, like a basket or a paper's authors, share the weight of one.
     """
-    keys, pairs, counts = np.unique(log.pair_keys(undirected=True), return_inverse=True, return_counts=True)
+    firsts = first_of_pair(log, undirected=True)
+    is_first = are_first(firsts)
+    pairs = (is_first.cumsum() - 1)[firsts]
     strengths = np.log1p(np.bincount(pairs, 1 / _burst_sizes(log.ends, log.time, nodes)))
-    weights = strengths * np.bincount(pairs, recency(log, half_life)) / counts
-    left, right = (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
+    weights = strengths * np.bincount(pairs, recency(log, half_life)) / np.bincount(pairs)
+    left, right = log.source[is_first], log.target[is_first]
     graph = sparse.csr_array(((weights * (left != right)).astype(np.float32), (left, right)), (nodes, nodes))
     graph = graph + graph.T
     alone = graph.sum(1) == 0  # a walk from such a node stays there

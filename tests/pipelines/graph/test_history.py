@@ -74,3 +74,10 @@ def test_a_prepared_dataset_survives_saving(tmp_path):
     assert (loaded.schema, loaded.train_stop, loaded.validation_stop) == (dataset.schema, 28, 34)
     assert loaded.history.nodes.to_table() == dataset.history.nodes.to_table()
     assert (loaded.history.log.ends == dataset.history.log.ends).all()
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=1), st.booleans())
+def test_each_event_finds_the_first_of_its_pair(pairs, undirected):
+    history = history_of([(*pair, step) for step, pair in enumerate(pairs)])
+    keys = [frozenset(pair) if undirected else pair for pair in pairs]
+    assert history.first_of_pair(undirected).tolist() == [keys.index(key) for key in keys]
