@@ -92,7 +92,9 @@ def write_tables(
     stamp = runs[-1] | {"version": entries[-1].champion}
     for name in COLUMNS:
         schema = _schema(name, clock.calendar)
-        with pq.ParquetWriter(table_path(folder, name), schema) as writer:
+        # Reals seldom repeat, and trying a dictionary on them would double the time.
+        repeating = [field.name for field in schema if field.type not in (REAL, pa.list_(REAL))]
+        with pq.ParquetWriter(table_path(folder, name), schema, use_dictionary=repeating) as writer:
             if rows := {"runs": runs, "metrics": metrics}.get(name):
                 writer.write_table(pa.Table.from_pylist(rows, schema))
             for part in answers.get(name, ()):

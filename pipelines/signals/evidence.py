@@ -16,8 +16,8 @@ from .neighbourhood import (
     SEARCHED,
     Neighbourhood,
 )
-from .pair_table import find, prefetch_bucket
-from .tallies import IN, OUT, SLOW_RATE, Stream, Tallies, closeness
+from .pair_table import prefetch_bucket
+from .tallies import IN, OUT, SLOW_RATE, Stream, Tallies, closeness, pair_and_reverse
 
 AHEAD = 6  # candidates whose tallies are being fetched
 
@@ -68,8 +68,7 @@ def fill_evidence(
         target = targets[index]
         marks, into = neighbourhood.marks[neighbourhood.rows[target]], tallies.roles[target, IN]
         acting, met = tallies.roles[target, OUT], not all_partners_marked or marks[PARTNER_RANK] > 0
-        pair = tallies.by_pair[find(tallies.pairs, source, target) if met else 0]
-        reverse = tallies.by_pair[find(tallies.pairs, target, source) if met and not stream.bipartite else 0]
+        pair, reverse = pair_and_reverse(tallies, stream, source, target, met)
         has_met, has_replied, is_picked = pair.events > 0, reverse.events > 0, into.events > 0
         evidence = Evidence(
             priority=100 * marks[PRIORITY],

@@ -9,7 +9,7 @@ from ..clock import DAY, HOUR
 from ..graph import Schema
 from ..graph.arrays import grow
 from .compiled import inlined, kernel, prefetch
-from .pair_table import PairTable, find_or_add, prefetch_bucket, prefetch_entry
+from .pair_table import PairTable, find, find_or_add, prefetch_bucket, prefetch_entry
 from .window import SHARED_BUCKETS, STEPS, Window, most_buckets, record_window
 
 OUT, IN = 0, 1  # a node's roles: as a source, and as a target
@@ -306,6 +306,14 @@ def _move_to_front(nodes: np.ndarray, node: int) -> None:
         nodes[rank], carried = carried, nodes[rank]
         if carried == node or not carried:
             break
+
+
+@inlined
+def pair_and_reverse(tallies: Tallies, stream: Stream, source: int, target: int, may_have_met: bool) -> Any:
+    """Their tallies, which are blank for a pair that has no event."""
+    pair = find(tallies.pairs, source, target) if may_have_met else 0
+    reverse = find(tallies.pairs, target, source) if may_have_met and not stream.bipartite else 0
+    return tallies.by_pair[pair], tallies.by_pair[reverse]
 
 
 @inlined

@@ -4,8 +4,8 @@ import numpy as np
 
 from ..compiled import inlined, kernel, prefetch
 from ..neighbourhood import FOLLOWS, PARTNER_RANK, Neighbourhood, mark_neighbourhood, mark_of, mark_paths
-from ..pair_table import find, prefetch_bucket, prefetch_entry
-from ..tallies import Stream, Tallies, advance, last_target
+from ..pair_table import prefetch_bucket, prefetch_entry
+from ..tallies import Stream, Tallies, advance, last_target, pair_and_reverse
 from .attributes import write_attributes
 from .calendar import calendar_affinity
 from .columns import NAMED_COLUMNS, write
@@ -54,10 +54,7 @@ def fill_rows(
             row, target = rows[query, index], candidates[index]
             met = not all_partners_marked or mark_of(neighbourhood, target, PARTNER_RANK) > 0
             follows = not all_followers_marked or mark_of(neighbourhood, target, FOLLOWS) > 0
-            pair = tallies.by_pair[find(tallies.pairs, source, target) if met else 0]
-            reverse = tallies.by_pair[
-                find(tallies.pairs, target, source) if met and not stream.bipartite else 0
-            ]
+            pair, reverse = pair_and_reverse(tallies, stream, source, target, met)
 
             write(row, of_source)
             write(row, pair_history(tallies, stream, neighbourhood, pair, reverse, source, target, time))
