@@ -22,6 +22,11 @@ def copy_first(array: np.ndarray, rows: int, length: int) -> np.ndarray:
     return copy
 
 
+def bytes_of(array: np.ndarray) -> memoryview:
+    """Not copied where it is contiguous, so a file can be read into it."""
+    return array.ravel().view(np.uint8).data
+
+
 def slices(rows: int, size: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, rows, size)]
 

@@ -3,12 +3,12 @@
 import hashlib
 from contextlib import suppress
 
-import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from ..graph.arrays import bytes_of
 from ..models.memory import MemoryModel
 from ..signals import cursor
 from ..training.model import Model
@@ -44,5 +44,5 @@ def _digest(model: Model, position: int, state: dict[str, Tensor]) -> Tensor:
     tensors = (value for named in (model.state_dict(), state) for _, value in sorted(named.items()))
     features = model.history.node_features[: log.ends.max() + 1]
     for array in (*vars(log).values(), features, *(tensor.cpu().numpy() for tensor in tensors)):
-        digest.update(np.ravel(array).view(np.uint8).data)
+        digest.update(bytes_of(array))
     return torch.tensor(list(digest.digest()), dtype=torch.uint8)

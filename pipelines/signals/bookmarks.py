@@ -3,7 +3,6 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Iterable
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
@@ -13,6 +12,7 @@ from weakref import finalize
 
 import numpy as np
 
+from ..graph.arrays import bytes_of
 from .compiled import SOURCES
 from .tallies import Stream, Tallies
 
@@ -47,7 +47,7 @@ class SavedTallies:
 
     def save(self, tallies: Tallies, stream: Stream, position: int) -> None:
         """A full disk costs only time."""
-        heading = _heading(stream, position, tallies)
+        heading = _origin(stream, position) + _checksum(tallies)
         try:
             self.path.parent.mkdir(exist_ok=True)
             self.path.unlink(missing_ok=True)
@@ -62,38 +62,37 @@ class SavedTallies:
     def restore(self, spare: Tallies, stream: Stream, position: int) -> Tallies | None:
         """None if they are of other events, or damaged. `spare` may have been written over even so."""
         with suppress(OSError, ValueError, TypeError, MemoryError), self.path.open("rb") as file:
-            heading = file.readline(100)
-            if heading.startswith(_heading(stream, position)):
+            heading, origin = file.readline(100), _origin(stream, position)
+            if heading.startswith(origin):
                 tallies = _read(file, spare)
-                if heading == self._trusted or heading == _heading(stream, position, tallies):
+                if heading == self._trusted or heading == origin + _checksum(tallies):
                     self._trusted = heading
                     return tallies
         return None
 
 
-def _heading(stream: Stream, position: int, tallies: Tallies | None = None) -> bytes:
-    """The position, a digest of the code, the scales and the events up to it, and then a checksum of the tallies."""
+def _origin(stream: Stream, position: int) -> bytes:
+    """The position, and a digest of the code, the scales and the events up to it."""
     form = stream.undirected, stream.calendar, stream.kinds, stream.features.shape[1]
     digest = hashlib.sha256(
         repr((SOURCES, form, stream.long_ago, stream.instant, stream.pair_scales)).encode()
     )
     for column in (stream.ends, stream.time, stream.kind, stream.goal, stream.features):
-        digest.update(_bytes(column[:position]))
-    checksum = "" if tallies is None else f"{_checksum(tallies.arrays())}\n"
-    return f"{position} {digest.hexdigest()[:32]} {checksum}".encode()
+        digest.update(bytes_of(column[:position]))
+    return f"{position} {digest.hexdigest()[:32]} ".encode()
 
 
-def _checksum(arrays: Iterable[tuple[np.ndarray, int]]) -> int:
+def _checksum(tallies: Tallies) -> bytes:
     checksum = 0
-    for array, used in arrays:
-        checksum = zlib.crc32(_bytes(array[:used]), zlib.crc32(b"%d" % len(array), checksum))
-    return checksum
+    for array, used in tallies.arrays():
+        checksum = zlib.crc32(bytes_of(array[:used]), zlib.crc32(b"%d" % len(array), checksum))
+    return b"%d\n" % checksum
 
 
 def _write(tallies: Tallies, file: BinaryIO) -> None:
     file.write(json.dumps([(len(array), used) for array, used in tallies.arrays()]).encode() + b"\n")
     for array, used in tallies.arrays():
-        file.write(_bytes(array[:used]))
+        file.write(bytes_of(array[:used]))
 
 
 def _read(file: BinaryIO, spare: Tallies) -> Tallies:
@@ -104,11 +103,7 @@ def _read(file: BinaryIO, spare: Tallies) -> Tallies:
             array[used:dirty].view(np.uint8).fill(0)
         else:
             array = np.zeros((length, *array.shape[1:]), array.dtype)
-        if file.readinto(_bytes(array[:used])) != array[:used].nbytes:  # type: ignore[attr-defined]
+        if file.readinto(bytes_of(array[:used])) != array[:used].nbytes:  # type: ignore[attr-defined]
             raise ValueError("the file is cut short")
         arrays.append(array)
     return Tallies.of(arrays)
-
-
-def _bytes(array: np.ndarray) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -36,9 +37,9 @@ class TemporalAttention(nn.Module):
         self.age, self.kind = nn.Parameter(torch.zeros(AGES, size)), nn.Parameter(torch.zeros(kinds, size))
         self.query, self.merge = nn.Linear(size, heads * size), nn.Linear(heads * size, size)
         # The heads begin with memories from a few events to all of them.
-        self.rank_bias = nn.Parameter(
-            -torch.linspace(2, 0, heads)[:, None] * torch.arange(1.0, neighbours + 1).log()
-        )
+        # NumPy computes them, since torch's arithmetic on `meta`, where memory is estimated, takes a second to load.
+        fading = -np.linspace(2, 0, heads)[:, None] * np.log(np.arange(1, neighbours + 1))
+        self.rank_bias = nn.Parameter(torch.tensor(fading, dtype=torch.float32))
         self.context_bias = nn.Parameter(torch.zeros(kinds * AGES, heads))
         self.widen, self.narrow = nn.Linear(size, 2 * size), nn.Linear(2 * size, size)
         self.inner_norm, self.outer_norm = nn.LayerNorm(size), nn.LayerNorm(size)
