@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALLER ?= $(BIN)/pip
 VIEW := build/view
 
 .PHONY: run test pytest lint bench
@@ -37,5 +37,5 @@ bench: .venv/.bench
 .venv/.bench: INSTALL := ".[bench,ray]"
 .venv/.base .venv/.dev .venv/.bench: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(PIP) --editable $(INSTALL)
+	$(INSTALLER) install --quiet --constraint constraints.txt --editable $(INSTALL)
 	touch $@ .venv/.base

@@ -4,13 +4,14 @@ Standard input is a pipe from the parent: a byte says that the child may touch i
 the pipe that the parent is gone.
 """
 
-import gc
 import os
 import runpy
 import signal
 import socket
 import sys
 from threading import Event, Thread
+
+from ..pipelines.garbage import collect_seldom
 
 
 def watch_parent(may_start: Event) -> None:
@@ -29,7 +30,7 @@ def serve_prefect(descriptor: int, may_start: Event) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # large imports make little garbage, and looking for it slows them
+    collect_seldom()
     may_start = Event()
     Thread(target=watch_parent, args=[may_start], daemon=True).start()
     del sys.argv[0]

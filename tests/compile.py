@@ -1,10 +1,13 @@
 """Fills numba's cache, and Python's for the largest libraries."""
 
-import tidegraph
-import tidegraph.tasks.release
-from tests.support import example_events
+from tidegraph.pipelines.garbage import collect_seldom
 
 if __name__ == "__main__":
+    collect_seldom()
+    import tidegraph
+    import tidegraph.tasks.release
+    from tests.support import example_events
+
     events = example_events(300)
     model = tidegraph.fit(events, epochs=1, validation=0, encoder="none", device="cpu")
     model.recommend(reasons=True)

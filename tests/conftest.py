@@ -6,6 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from tests.browser import browser, tabs, visit  # noqa: F401
+from tidegraph.pipelines.garbage import collect_seldom
 
 pytest_plugins = ["tests.services", "tests.warehouses"]
 
@@ -22,7 +23,7 @@ settings.load_profile("quick")
 # The models under test are tiny: a second thread would only compete with the servers that other tests start.
 torch.set_num_threads(1)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # likewise in the commands that they run
-gc.set_threshold(100_000)  # as the command line does
+collect_seldom()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,3 +32,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shared = "first_run" in item.fixturenames and item.path.stem != "test_remote"
         item.add_marker(pytest.mark.xdist_group("first_run" if shared else item.path.stem))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries stay, so no search for garbage need look at them

@@ -26,9 +26,17 @@ from tidegraph.storage.releases import current_release
 from tidegraph.storage.servers import Server, listen
 from tidegraph.storage.workspace import Workspace
 
-QUICK = {"epochs": 1, "sample": 60, "clusters": 3, "cluster_reruns": 0, "cluster_settings": {"epochs": 1}}
+QUICK = {
+    "epochs": 1,
+    "queries": 400,
+    "sample": 60,
+    "clusters": 3,
+    "cluster_reruns": 0,
+    "cluster_settings": {"epochs": 1},
+}
 QUICK_FLAGS = [
     "--set=epochs=1",
+    "--set=queries=400",
     "--set=sample=60",
     "--clusters=3",
     "--set=cluster_reruns=0",
@@ -202,7 +210,6 @@ def cli(capsys, monkeypatch, tmp_path):
     """The command line in this process, from an empty folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("gc.set_threshold", lambda *_: None)
 
     def call(*arguments, code=0, with_progress=False):
         capsys.readouterr()

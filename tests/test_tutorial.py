@@ -13,7 +13,13 @@ from prefect import get_client
 from tests.services import Command, free_port
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
-BRIEFLY = ["--set=epochs=1", "--set=encoder=none", "--set=sample=60", "--set=cluster_reruns=0"]
+BRIEFLY = [
+    "--set=epochs=1",
+    "--set=queries=3000",
+    "--set=encoder=none",
+    "--set=sample=60",
+    "--set=cluster_reruns=0",
+]
 STAYING_UP = {"ui": r"Dashboard +(\S+)", "schedule": "Waiting for the schedule"}
 
 

@@ -25,6 +25,7 @@ QUERIES_AT_ONCE = 1024
 # What the nearest targets add to a priority in retrieval, over 10 + their rank.
 BY_FACTORS, BY_CONTENT, BY_MODEL = 0.5, 1.0, 3.0
 LOOKALIKES = 30
+SMALL_FIT = 2**20  # bytes
 
 
 class Signals:
@@ -183,12 +184,12 @@ class Signals:
         )
 
     def factors(self, position: int) -> Factors:
-        """The last two fits are kept, since evaluation goes over the same events several times."""
+        """Training and evaluation go over the same events several times, so small fits and the last two are kept."""
         if (fitted := last_fit(min(position, self.history.settled))) not in self._factors:
-            latest = dict(list(self._factors.items())[-1:])
-            self._factors = latest | {
-                fitted: Factors(fit_factors(self.history.log[:fitted], self.schema.bipartite))
-            }
+            fits = list(self._factors.items())
+            kept = [fit for fit in fits if fit[1].vectors.nbytes <= SMALL_FIT] + fits[-1:]
+            new = Factors(fit_factors(self.history.log[:fitted], self.schema.bipartite))
+            self._factors = dict(kept) | {fitted: new}
         return self._factors[fitted]
 
     def popular(self, position: int, count: int, among: np.ndarray | None) -> np.ndarray:

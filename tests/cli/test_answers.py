@@ -28,6 +28,7 @@ nodes = "products.csv"
 value = "quantity * price"
 horizon = "7d"
 epochs = 1
+queries = 3000
 encoder = "none"
 sample = 100
 clustering = false

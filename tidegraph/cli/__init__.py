@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
-import gc
 import os
 import signal
 import sys
@@ -9,6 +8,7 @@ from typing import NoReturn
 import typer
 
 from ..pipelines.errors import TidegraphError
+from ..pipelines.garbage import collect_seldom
 from ..storage.errors import OperationError
 from . import answers, logs, runs, servers, status
 
@@ -46,7 +46,7 @@ def main() -> None:
     """Exits with 2 for bad input or settings, and with 1 when something else is amiss."""
     # Prefect's log goes to its UI; the terminal gets the commands' own few lines.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    gc.set_threshold(100_000)  # large imports make little garbage, and looking for it slows them
+    collect_seldom()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="tidegraph")

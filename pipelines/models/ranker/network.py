@@ -29,8 +29,9 @@ class Network(nn.Module):
 
     def calibrate(self, inputs: Tensor) -> None:
         """A feature that never varied in training is ignored, whatever it does later."""
-        deviation = inputs.std(0, correction=0)
-        self.mean, self.scale = inputs.mean(0), (deviation > 1e-4) / (deviation + 0.1)
+        self.mean = inputs.mean(0)
+        deviation = (inputs - self.mean).square_().mean(0).sqrt_()  # `std` is several times slower
+        self.scale = (deviation > 1e-4) / (deviation + 0.1)
 
     def start_from(self, weights: dict[str, Tensor]) -> None:
         """A feature that those weights ignored keeps its present calibration, so that it can be learned now."""

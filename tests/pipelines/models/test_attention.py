@@ -95,7 +95,7 @@ def test_bags_have_the_gradient_of_the_product():
 def test_saved_weights_find_their_features_by_name(tmp_path):
     from safetensors.torch import load_file, save_file
 
-    model = tidegraph.fit(example_events(), epochs=1)
+    model = tidegraph.fit(example_events(), epochs=1, queries=300)
     model.save(tmp_path)
     manifest, weights = (
         json.loads((tmp_path / "model.json").read_text()),

@@ -16,6 +16,7 @@ from tidegraph.pipelines.models import MODELS
 from tidegraph.pipelines.models.pair_history import fitting
 
 QUICK = {"epochs": 1, "batch_size": 50, "validation": 0, "device": "cpu"}
+QUERIES = 300
 GRAPHS = ("bipartite", "directed", "undirected")
 VARIANTS = {name: (name, {}) for name in MODELS} | {
     "tgn-batch": ("tgn", {"neighbours_at": "batch", "updater": "lstm", "aggregator": "mean"}),
@@ -37,6 +38,7 @@ pytestmark = pytest.mark.parametrize("variant", VARIANTS)
 def brief_pair_term(monkeypatch):
     """The promises hold however little it has learned."""
     monkeypatch.setattr(fitting, "EPOCHS", 1)
+    monkeypatch.setattr(fitting, "QUERIES", QUERIES)
 
 
 @cache
@@ -47,7 +49,8 @@ def parts(graph="bipartite"):
 
 def fit(variant, events, **more):
     name, own = VARIANTS[variant]
-    return tidegraph.fit(events, name, **QUICK | own | more)
+    few = {"queries": QUERIES} if name == "ranker" else {}
+    return tidegraph.fit(events, name, **QUICK | few | own | more)
 
 
 @cache
