@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..cores import on_all_cores
 from ..graph import History, Schema
 from ..graph.arrays import slices
 from .chance import PairChance, both
 from .forecaster import Forecast, Forecaster
 from .rate import SourceRate, rate_inputs
 
-SOURCES_AT_ONCE = 8192
+SOURCES_AT_ONCE, FORECASTS_AT_ONCE = 8192, 2048
 PARTS = {"forecaster": Forecaster, "chance": PairChance, "rate": SourceRate}
 
 
@@ -28,11 +29,13 @@ class Heads(nn.Module):
         self.register_load_state_dict_pre_hook(Heads._build_saved)
 
     def forecast(self, history: History, sources: np.ndarray, time: int) -> Forecast:
-        assert self.forecaster
-        parts = [
-            self.forecaster.forecast(self.read(history, sources[part], np.full(len(sources[part]), time)))
-            for part in slices(len(sources), SOURCES_AT_ONCE)
-        ]
+        forecaster = self.forecaster
+        assert forecaster
+
+        def of_part(part: slice) -> Forecast:
+            return forecaster.forecast(self.read(history, sources[part], np.full(len(sources[part]), time)))
+
+        parts = on_all_cores(of_part, slices(len(sources), FORECASTS_AT_ONCE))
         return Forecast(*np.concatenate([np.zeros((len(Forecast._fields), 0), np.float32), *parts], 1))
 
     def read(self, history: History, sources: np.ndarray, times: np.ndarray) -> list[Tensor]:
