@@ -11,7 +11,7 @@ import socket
 import sys
 from threading import Event, Thread
 
-from ..pipelines.garbage import collect_seldom
+from ..pipelines.process import whole_process
 
 
 def watch_parent(may_start: Event) -> None:
@@ -29,8 +29,8 @@ def serve_prefect(descriptor: int, may_start: Event) -> None:
     server.run([socket.socket(fileno=descriptor)])
 
 
+@whole_process()
 def main() -> None:
-    collect_seldom()
     may_start = Event()
     Thread(target=watch_parent, args=[may_start], daemon=True).start()
     del sys.argv[0]

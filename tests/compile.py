@@ -1,9 +1,10 @@
 """Fills numba's cache, and Python's for the largest libraries."""
 
-from tidegraph.pipelines.garbage import collect_seldom
+from tidegraph.pipelines.process import whole_process
 
-if __name__ == "__main__":
-    collect_seldom()
+
+@whole_process()
+def main():
     import tidegraph
     import tidegraph.tasks.release
     from tests.support import example_events
@@ -12,3 +13,7 @@ if __name__ == "__main__":
     model = tidegraph.fit(events, epochs=1, validation=0, encoder="none", device="cpu")
     model.recommend(reasons=True)
     model.related(events.table["target"][:1])
+
+
+if __name__ == "__main__":
+    main()

@@ -6,7 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from tests.browser import browser, tabs, visit  # noqa: F401
-from tidegraph.pipelines.garbage import collect_seldom
+from tidegraph.pipelines.process import OBJECTS_BETWEEN_COLLECTIONS
 
 pytest_plugins = ["tests.services", "tests.warehouses"]
 
@@ -23,7 +23,7 @@ settings.load_profile("quick")
 # The models under test are tiny: a second thread would only compete with the servers that other tests start.
 torch.set_num_threads(1)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # likewise in the commands that they run
-collect_seldom()
+gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -36,3 +36,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # the libraries stay, so no search for garbage need look at them
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # or else extension modules report leaks at exit

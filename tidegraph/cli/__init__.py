@@ -8,7 +8,7 @@ from typing import NoReturn
 import typer
 
 from ..pipelines.errors import TidegraphError
-from ..pipelines.garbage import collect_seldom
+from ..pipelines.process import whole_process
 from ..storage.errors import OperationError
 from . import answers, logs, runs, servers, status
 
@@ -42,11 +42,15 @@ for command in (
     app.command()(command)
 
 
+@whole_process()
+def program() -> None:
+    main()
+
+
 def main() -> None:
     """Exits with 2 for bad input or settings, and with 1 when something else is amiss."""
     # Prefect's log goes to its UI; the terminal gets the commands' own few lines.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    collect_seldom()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="tidegraph")
