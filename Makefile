@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLER ?= $(BIN)/pip
 VIEW := build/view
+RAY_TESTS := tests/tasks/test_remote.py
 
-.PHONY: run test pytest lint bench
+.PHONY: run test test-ray pytest lint bench
 
 run: .venv/.base
 	$(BIN)/tidegraph example build/example.csv
@@ -17,7 +18,11 @@ pytest: .venv/.dev
 	@command -v chromium >/dev/null || echo "No chromium on PATH: the browser tests will be skipped."
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || echo "No PostgreSQL: its tests will be skipped."
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m tests.compile
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadgroup --ignore $(RAY_TESTS)
+
+# A cluster's processes take two minutes to start and stop, which would bring `test` over ten.
+test-ray: .venv/.dev
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest $(RAY_TESTS)
 
 # mypy and import-linter cannot follow the package mapping, so they read the source through links.
 lint: .venv/.dev

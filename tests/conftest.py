@@ -30,7 +30,7 @@ gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 def pytest_collection_modifyitems(items):
     """A file's tests share fixtures, and so do all that need the first run. Each such group stays in one process."""
     for item in items:
-        shared = "first_run" in item.fixturenames and item.path.stem != "test_remote"
+        shared = "first_run" in item.fixturenames
         item.add_marker(pytest.mark.xdist_group("first_run" if shared else item.path.stem))
 
 
