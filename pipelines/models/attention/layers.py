@@ -7,8 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..rows import take
-
 AGES = 32  # the steps of log time that the encoder tells apart
 
 
@@ -44,12 +42,11 @@ class TemporalAttention(nn.Module):
         self.widen, self.narrow = nn.Linear(size, 2 * size), nn.Linear(2 * size, size)
         self.inner_norm, self.outer_norm = nn.LayerNorm(size), nn.LayerNorm(size)
 
-    def forward(self, vectors: Tensor, neighbours: Neighbours, own: Tensor | float) -> Tensor:
-        """`vectors` is the table that the neighbours' rows are in."""
-        rows, ages, kinds = neighbours
-        count, length, size = (x := rows_of(vectors, rows)).shape
+    def forward(self, x: Tensor, neighbours: Neighbours, own: Tensor | float) -> Tensor:
+        """`x` [Q, L, d] are the vectors of the neighbours' rows."""
+        (count, length, size), (_, ages, kinds) = x.shape, neighbours
         present, gain = ages > 0, size**0.5  # the gain goes wherever there is less to multiply
-        latest = self._drop(few_rows_of(vectors, rows[:, 0]) * (gain * present[:, :1]))
+        latest = self._drop(x[:, 0] * (gain * present[:, :1]))
         q = latest + rows_of(self.age, ages[:, 0]) + rows_of(self.kind, kinds[:, 0]) + own
         logits = (self.query(q) / size).view(count, self.heads, size) @ x.mT
         logits = logits + self.rank_bias[:, :length] + rows_of(self.context_bias, kinds * AGES + ages).mT
@@ -76,9 +73,4 @@ def sampled_softmax(z: Tensor, targets: Tensor, vectors: Tensor, bias: Tensor) -
 
 def rows_of(table: Tensor, rows: Tensor) -> Tensor:
     """`table[rows]`, whose gradient is much slower."""
-    return take(table, rows.flatten()).view(*rows.shape, table.shape[1])
-
-
-def few_rows_of(table: Tensor, rows: Tensor) -> Tensor:
-    """`table[rows]`, with a gradient as large as those rows and not as the table."""
-    return F.embedding(rows, table, sparse=True)
+    return table.index_select(0, rows.flatten()).view(*rows.shape, table.shape[1])

@@ -79,7 +79,8 @@ class AttentionEncoder(Model):
             arrays = self.neighbours(sources[part], times[part], table)
             length = max(np.count_nonzero(arrays[1].any(0)), 1)
             neighbours = Neighbours(*(self.tensor(array[:, :length].astype(np.int32)) for array in arrays))
-            parts.append(self.attention(table.vectors, neighbours, self.own_content(sources[part], table)))
+            x = rows_of(table.vectors, neighbours.rows)
+            parts.append(self.attention(x, neighbours, self.own_content(sources[part], table)))
         return torch.cat(parts)
 
     def own_content(self, sources: np.ndarray, table: Table) -> Tensor | float:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from ...graph import UNKNOWN, NegativeSampler
 from ...graph.arrays import slices
 from ...training.model import Objective
-from .layers import Neighbours, few_rows_of, sampled_softmax
+from .layers import Neighbours, rows_of, sampled_softmax
 from .table import Table
 
 if TYPE_CHECKING:
@@ -72,9 +72,13 @@ class NextTargetObjective(Objective):
             )
             negatives = model.tensor(self.negatives.sample(model.settings.negatives, rng)).long()
             targets = torch.cat([self.true[rows], negatives])
-            vectors = self._vectors()
-            z = model.attention(vectors, neighbours, model.own_content(self.sources[batch], self.table))
-            yield sampled_softmax(z, targets, few_rows_of(vectors, targets), self.bias[targets])
+            # One look-up, since each gives a gradient as large as the table.
+            vectors = rows_of(self._vectors(), torch.cat([targets, neighbours.rows.flatten()]))
+            of_targets, x = vectors.split([len(targets), neighbours.rows.numel()])
+            z = model.attention(
+                x.view(len(batch), length, -1), neighbours, model.own_content(self.sources[batch], self.table)
+            )
+            yield sampled_softmax(z, targets, of_targets, self.bias[targets])
 
     def _vectors(self) -> Tensor:
         learned = F.pad(self.model.nodes.of_target, (0, 0, 1, 0))
