@@ -24,7 +24,7 @@ EVENTS = example_events()
 
 
 @pytest.mark.parametrize("encoder", ["none", "attention"])
-def test_all_cores_give_the_lists_and_reasons_of_one(encoder, monkeypatch):
+def test_all_cores_give_the_lists_reasons_and_forecasts_of_one(encoder, monkeypatch):
     items = pa.table(
         {"node": [f"item-{n}" for n in range(60)], "side": ["target"] * 60, "name": ["a", "b c"] * 30}
     )
@@ -33,10 +33,12 @@ def test_all_cores_give_the_lists_and_reasons_of_one(encoder, monkeypatch):
     monkeypatch.setattr("tidegraph.pipelines.training.model.SHORTLISTS_AT_ONCE", 2)
     monkeypatch.setattr(network, "PAIRS_AT_ONCE", 24)
     monkeypatch.setattr("tidegraph.pipelines.recommending.reasons.PAIRS_AT_ONCE", 6)
-    alone = model.recommend(k=3, reasons=True)
+    monkeypatch.setattr("tidegraph.pipelines.forecasting.heads.FORECASTS_AT_ONCE", 3)
+    alone, forecasts = model.recommend(k=3, reasons=True), model.forecast()
     torch.set_num_threads(4)
     try:
         assert model.copy().recommend(k=3, reasons=True) == alone
+        assert model.copy().forecast() == forecasts
         assert torch.get_num_threads() == 4
     finally:
         torch.set_num_threads(1)
