@@ -60,7 +60,8 @@ def dyglib_ap(recommender: tidegraph.Recommender, start: int, seed: int) -> tupl
     true, against_random = model.score(test.source, np.column_stack([test.target, random]), test.time).T
     batch_starts = np.arange(len(test)) // DYGLIB_BATCH * DYGLIB_BATCH
     first, last = test.time[batch_starts], test.time[np.minimum(batch_starts + DYGLIB_BATCH, len(test)) - 1]
-    earlier = historical_pairs(log, log.position(first), log.position(last + 1), False, rng)
+    firsts = model.history.first_of_pair(undirected=False)
+    earlier = historical_pairs(log, firsts, log.position(first), log.position(last + 1), rng)
     against_earlier = model.score(earlier[:, 0], earlier[:, 1:], test.time)[:, 0]
     batches = [slice(row, row + DYGLIB_BATCH) for row in np.unique(batch_starts)]
     return tuple(

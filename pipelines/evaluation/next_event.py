@@ -66,7 +66,8 @@ def _against_negatives(
     sources, times = log.slot_nodes[slots], log.time[slots // 2]
     targets = policy.targets(len(log))
     random = NegativeSampler(targets[policy.history.is_known(targets, len(log))]).sample(len(slots), rng)
-    earlier = historical_pairs(log, log.position(times), log.position(times + 1), policy.undirected, rng)
+    firsts = policy.history.first_of_pair(policy.undirected)
+    earlier = historical_pairs(log, firsts, log.position(times), log.position(times + 1), rng)
     # Each event's pair and its earlier pair take turns, so that a scorer passes over the events once.
     asking = np.column_stack([sources, earlier[:, 0]]).ravel()
     asked = np.column_stack([log.slot_nodes[slots ^ 1], random, earlier[:, 1], random]).reshape(-1, 2)

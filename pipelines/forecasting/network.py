@@ -6,27 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..standardising import Standardising
+
 FEWEST_STEPS = 25
 LEARNING_RATE = 0.02
 
 
-class Network(nn.Module):
+class Network(Standardising):
     """tanh keeps it level beyond the inputs that it has seen, such as silences longer than the log was then."""
 
-    mean: Tensor
-    scale: Tensor
-
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
-        super().__init__()
-        self.mean, self.scale = nn.Buffer(torch.zeros(inputs)), nn.Buffer(torch.ones(inputs))
-        self.first, self.output = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+        super().__init__(inputs, hidden)
+        self.output = nn.Linear(hidden, outputs)
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
-
-    def standardise(self, inputs: Tensor) -> None:
-        """An input that never varied is ignored, whatever it does later."""
-        deviation = inputs.std(0, correction=0)
-        self.mean, self.scale = inputs.mean(0), (deviation > 1e-4) / (deviation + 0.1)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.output(self.first((inputs - self.mean) * self.scale).tanh())

@@ -29,12 +29,17 @@ class History:
     """Grows at its end only. Every question names a position and is answered from the events before it."""
 
     def __init__(
-        self, log: EventLog, nodes: Vocabulary, node_features: np.ndarray, catalogue: Catalogue | None = None
+        self,
+        log: EventLog,
+        nodes: Vocabulary,
+        node_features: np.ndarray,
+        catalogue: Catalogue | None = None,
+        cache: Path | None = None,
     ) -> None:
         self.nodes = nodes
         self.catalogue = catalogue or Catalogue()
         self.directory = Directory()
-        self.cache: Path | None = None  # a folder for state that is slow to rebuild
+        self.cache = cache  # a folder for state that is slow to rebuild
         self._supposed = 0
         self.last_node_table: pa.Table | None = None  # each slice of a log brings the same one again
         self.node_features = node_features  # scaled; zero, the mean, for a node that has none
@@ -53,9 +58,8 @@ class History:
 
     def with_log(self, log: EventLog) -> "History":
         """A separate history of other events among the same nodes."""
-        history = History(log, deepcopy(self.nodes), self.node_features.copy(), self.catalogue)
+        history = History(log, deepcopy(self.nodes), self.node_features.copy(), self.catalogue, self.cache)
         history.last_node_table, history.directory = self.last_node_table, self.directory
-        history.cache = self.cache
         return history
 
     def append(self, events: EventLog) -> None:

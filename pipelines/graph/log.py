@@ -61,10 +61,15 @@ class EventLog:
         inner = self.batch_start(multiples, size).clip(max=stop).tolist() if len(multiples) else []
         return list(pairwise(sorted({int(start), *inner, int(stop)})))
 
+    def pair_ends(self, undirected: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Source and target or, where the direction does not count, the lower node and the higher."""
+        ends = self.source, self.target
+        return (np.minimum(*ends), np.maximum(*ends)) if undirected else ends
+
     def pair_keys(self, undirected: bool) -> np.ndarray:
         """One number for each event's pair."""
-        ends = np.sort(self.ends, 1) if undirected else self.ends
-        return ends[:, 0].astype(np.int64) << 32 | ends[:, 1]
+        first, second = self.pair_ends(undirected)
+        return first.astype(np.int64) << 32 | second
 
     def queries(self, rows: np.ndarray, undirected: bool, rng: np.random.Generator) -> np.ndarray:
         """The source's slot in each goal event of `rows`. Undirected, one of the two nodes is chosen at random."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .log import EventLog
-from .pairs import are_first, first_of_pair
+from .pairs import are_first
 
 
 class NegativeSampler:
@@ -21,13 +21,13 @@ class NegativeSampler:
 
 
 def historical_pairs(
-    log: EventLog, starts: np.ndarray, stops: np.ndarray, undirected: bool, rng: np.random.Generator
+    log: EventLog, firsts: np.ndarray, starts: np.ndarray, stops: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """[queries, 2]: a distinct pair from before each start that has no event in start..stop.
 
     Where a few draws find none, the source is kept and the target drawn at random.
+    `firsts` is the log's `first_of_pair`.
     """
-    firsts = first_of_pair(log, undirected)
     occurrences = firsts.astype(np.int64) << 32 | np.arange(len(log))
     occurrences.sort()
     first_rows = np.flatnonzero(are_first(firsts))

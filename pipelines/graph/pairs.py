@@ -10,9 +10,7 @@ LOW = 0xFFFFFFFF
 
 def first_of_pair(log: EventLog, undirected: bool) -> np.ndarray:
     """For each event, the first event of its pair. `np.unique` would take several times as long."""
-    source, target = (
-        (np.minimum(log.source, log.target), np.maximum(log.source, log.target)) if undirected else log.ends.T
-    )
+    source, target = log.pair_ends(undirected)
     by_source, firsts = source.astype(np.int64) << 32 | np.arange(len(log)), np.empty(len(log), np.int32)
     by_source.sort()
     _fill_firsts(by_source, target[by_source & LOW], np.full(target.max(initial=0) + 1, -1), firsts)

@@ -63,10 +63,12 @@ def fit_schema(
         )
 
 
-def encode(log: EventSource, ends: np.ndarray, nodes: Vocabulary, schema: Schema) -> History:
+def encode(
+    log: EventSource, ends: np.ndarray, nodes: Vocabulary, schema: Schema, cache: Path | None = None
+) -> History:
     table = read_columns(log, "time", "kind", "features", "goal", VALUE)
     blank = np.zeros((len(nodes), schema.node_scaler.width), np.float32)
-    history = History(encode_events(table, ends, schema), nodes, blank)
+    history = History(encode_events(table, ends, schema), nodes, blank, cache=cache)
     add_node_table(history, heading(log).nodes, schema)
     return history
 
@@ -76,9 +78,8 @@ def history_under(schema: Schema, dataset: Dataset, log: EventSource) -> History
     coding = {"kinds", "event_scaler", "node_scaler", "text_fields"}
     if schema.model_dump(include=coding) == dataset.schema.model_dump(include=coding):
         return dataset.history
-    history = encode(log, dataset.history.log.ends, dataset.history.nodes, schema)
-    history.cache = dataset.history.cache
-    return history
+    history = dataset.history
+    return encode(log, history.log.ends, history.nodes, schema, history.cache)
 
 
 def _node_scaler(table: pa.Table | None, nodes: Vocabulary, trained_nodes: int) -> Scaler:

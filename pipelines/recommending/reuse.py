@@ -46,8 +46,7 @@ def _renumber(model: Model, nodes: Vocabulary, history: History, log: EventSourc
     today = history.nodes.to_table().to_pydict().values()
     numbers = np.array([0, *map(nodes.add, *today)], np.int32)
     absent = np.setdiff1d(np.arange(len(nodes)), numbers)
-    model.attach(encode(log, numbers[history.log.ends], nodes, model.schema))
-    model.history.cache = history.cache
+    model.attach(encode(log, numbers[history.log.ends], nodes, model.schema, history.cache))
     for node, name in zip(absent.tolist(), nodes.decode(absent).to_pylist(), strict=True):
         if name is not None:
             nodes.erase(node)

@@ -13,6 +13,7 @@ from ..forecasting.rate import SourceRate, rate_inputs
 from ..graph import UNKNOWN, NegativeSampler
 from ..graph.arrays import distinct, rows_contain, sample
 from ..graph.negatives import historical_pairs
+from ..graph.pairs import first_of_pair
 from .model import Model
 
 EVENTS, EARLIER_PAIRS, PAIRS_FROM = 16_000, 4, 500_000  # for the rate
@@ -78,7 +79,9 @@ def _contrasts(
     slots = log.queries(np.arange(max(start - first, len(log) // 2), len(log)), undirected, rng)
     slots = sample(slots[-4 * EVENTS :], EVENTS, rng) if len(slots) >= FEWEST_EVENTS else slots[:0]
     times = log.time[slots >> 1].repeat(1 + EARLIER_PAIRS)
-    pairs = historical_pairs(log, log.position(times), log.position(times + 1), undirected, rng)
+    pairs = historical_pairs(
+        log, first_of_pair(log, undirected), log.position(times), log.position(times + 1), rng
+    )
     pairs[:: 1 + EARLIER_PAIRS] = log.slot_nodes[np.column_stack([slots, slots ^ 1])]
     return pairs[:, 0], np.column_stack([pairs[:, 1], uniform.sample(len(times), rng)]), times
 

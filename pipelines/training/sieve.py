@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..graph import UNKNOWN
+from ..standardising import Standardising
 from .transfer import upload
 
 HIDDEN, FITTED_K = 16, 10
@@ -20,27 +21,20 @@ class Tier(NamedTuple):
     searches: bool  # among vectors: the factors', the encoder's and the catalogue's
 
 
-class Sieve(nn.Module):
+class Sieve(Standardising):
     """It has been checked for one kind of list, which its buffers describe, and serves no other."""
 
-    mean: Tensor
-    scale: Tensor
-
     def __init__(self, width: int, tier: Tier, targets: int, repeats: bool) -> None:
-        super().__init__()
-        self.first, self.output = nn.Linear(width, HIDDEN), nn.Linear(HIDDEN, 1, bias=False)
-        self.mean, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
+        super().__init__(width, HIDDEN)
+        self.output = nn.Linear(HIDDEN, 1, bias=False)
         self.candidates, self.searches, self.targets, self.repeats, self.kept = (
             nn.Buffer(torch.tensor(int(value))) for value in (*tier, targets, repeats, 0)
         )
 
-    def standardise(self, evidence: Tensor) -> None:
-        self.mean, self.scale = evidence.mean(0), 1 / (evidence.std(0) + 0.1)
-
     def forward(self, evidence: Tensor) -> Tensor:
         """[Q, C] from [Q, C, any]. Later releases may give more columns than it has learned from."""
-        weight, columns = self.first.weight * self.scale, evidence.flatten(0, 1)[:, : len(self.mean)]
-        hidden = torch.addmm((self.first.bias - weight @ self.mean)[:, None], weight, columns.T).relu_()
+        (weight, bias), columns = self.first_on_raw_inputs(), evidence.flatten(0, 1)[:, : len(self.mean)]
+        hidden = torch.addmm(bias[:, None], weight, columns.T).relu_()
         return (self.output.weight @ hidden).view(evidence.shape[:2])
 
     def serves(self, targets: int, repeats: bool, k: int) -> bool:

@@ -10,31 +10,21 @@ from torch.nn import functional as F
 
 from ...cores import on_all_cores
 from ...graph.arrays import slices
+from ...standardising import Standardising
 
 PAIRS_AT_ONCE = 8192
 OUTPUT_SCALE = 4.0  # log-odds span tens, which small weights would be slow to reach
 BY_COLUMN = ("mean", "scale", "first.weight")  # the weights whose last axis has an entry for each feature
 
 
-class Network(nn.Module):
-    mean: Tensor
-    scale: Tensor
-
+class Network(Standardising):
     def __init__(self, width: int, hidden: int) -> None:
-        super().__init__()
-        self.mean, self.scale = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
-        self.first, self.second = nn.Linear(width, hidden), nn.Linear(hidden, hidden // 2)
-        self.output = nn.Linear(hidden // 2, 1)
+        super().__init__(width, hidden)
+        self.second, self.output = nn.Linear(hidden, hidden // 2), nn.Linear(hidden // 2, 1)
         nn.init.constant_(self.output.bias, -1.0)
 
-    def calibrate(self, inputs: Tensor) -> None:
-        """A feature that never varied in training is ignored, whatever it does later."""
-        self.mean = inputs.mean(0)
-        deviation = (inputs - self.mean).square_().mean(0).sqrt_()  # `std` is several times slower
-        self.scale = (deviation > 1e-4) / (deviation + 0.1)
-
     def start_from(self, weights: dict[str, Tensor]) -> None:
-        """A feature that those weights ignored keeps its present calibration, so that it can be learned now."""
+        """A feature that those weights ignored keeps its present mean and scale, so that it can be learned now."""
         ignored = weights["scale"].to(self.scale.device) == 0
         mean, scale = self.mean.clone(), self.scale.clone()
         self.load_state_dict(weights)
@@ -45,9 +35,7 @@ class Network(nn.Module):
         self.first.weight.data[:, ignored] = 0
 
     def forward(self, inputs: Tensor) -> Tensor:
-        # Standardising the weights instead of the inputs is the same, and far less work.
-        weight = self.first.weight * self.scale
-        hidden = F.linear(inputs.flatten(0, -2).float(), weight, self.first.bias - weight @ self.mean).relu_()
+        hidden = F.linear(inputs.flatten(0, -2).float(), *self.first_on_raw_inputs()).relu_()
         return OUTPUT_SCALE * self.output(self.second(hidden).relu_()).view(inputs.shape[:-1])
 
 

@@ -22,7 +22,7 @@ from .queries import horizon_queries, next_event_queries
 if TYPE_CHECKING:
     from .model import Ranker
 
-CALIBRATION_QUERIES = 2000
+STANDARDISING_QUERIES = 2000
 FEWEST_STEPS = 60  # in an epoch, so that a small log is learned too
 MOST_BOOKMARKED = (
     5_000_000  # events; beyond, a copy of the tallies beside the examples would set the peak of memory
@@ -102,8 +102,8 @@ class RankingObjective(Objective):
                 "Check the source and target columns, or set allow_self=true."
             )
         for task, examples in self.training.items():
-            rows = model.tensor(sample(np.arange(len(examples)), CALIBRATION_QUERIES // workers.size, rng))
-            model.network(task).calibrate(workers.joined(examples[rows].inputs.flatten(0, 1)).float())
+            rows = model.tensor(sample(np.arange(len(examples)), STANDARDISING_QUERIES // workers.size, rng))
+            model.network(task).standardise(workers.joined(examples[rows].inputs.flatten(0, 1)).float())
         queries = {task: workers.total(len(examples)) for task, examples in self.training.items()}
         self.steps = max(ceil(max(queries.values()) / model.settings.batch_size), FEWEST_STEPS)
         self.batch_sizes = {task: ceil(count / self.steps) for task, count in queries.items()}

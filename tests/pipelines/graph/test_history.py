@@ -62,8 +62,9 @@ def test_negatives_follow_the_power_of_the_degree():
 
 
 def test_historical_negatives_are_earlier_pairs_absent_now():
-    log = history_of([("a", "b", 1), ("a", "c", 2), ("a", "b", 3), ("c", "d", 4)]).log
-    pairs = historical_pairs(log, np.full(50, 2), np.full(50, 3), False, np.random.default_rng(0))
+    history = history_of([("a", "b", 1), ("a", "c", 2), ("a", "b", 3), ("c", "d", 4)])
+    log, firsts = history.log, history.first_of_pair(undirected=False)
+    pairs = historical_pairs(log, firsts, np.full(50, 2), np.full(50, 3), np.random.default_rng(0))
     assert (pairs == log.ends[1]).all()
 
 
