@@ -62,8 +62,7 @@ def model_features(log: Log, name: str, folder: Path) -> dict[str, float]:
     row["Top 10 for one, ms"] = 1000 * float(
         np.median([timed(model.recommend, one)[1] for one in log.asking])
     )
-    sources = pc.unique(events.table["source"])
-    row["Top 10 for a tenth"] = timed(model.recommend, sources[::10])[1]
-    row["Related for a tenth"] = timed(model.related, pc.unique(events.table["target"])[::10])[1]
+    row["Top 10 for all"] = timed(model.recommend, reasons=True)[1]
+    row["Related for all"] = timed(model.related, pc.unique(events.table["target"]))[1]
     row["Forecasts"] = timed(model.forecast)[1]
     return row

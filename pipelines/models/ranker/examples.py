@@ -54,6 +54,12 @@ class Examples:
         true, negatives = self._split(scores + self.log_weights)
         return (_ranking(true, negatives) * self.shares).sum(1)
 
+    def reciprocal_ranks_among_all(self, scores: Tensor) -> Tensor:
+        """By query, where each negative stands for as many targets as its weight."""
+        (true, negatives), (_, weights) = self._split(scores), self._split(self.log_weights.exp())
+        ranks = 1 + ((negatives[:, None] > true[..., None]) * weights[:, None]).sum(2)
+        return (self.shares / ranks).sum(1)
+
     def _split(self, values: Tensor) -> tuple[Tensor, ...]:
         return values.tensor_split([self.shares.shape[1]], 1)
 

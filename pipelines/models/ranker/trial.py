@@ -4,7 +4,7 @@ A briefly trained encoder scores the later training events. Two networks learn f
 its scores and one without, and the last ones validate them.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,9 @@ FEWEST_EVENTS = 10_000  # goal events for the encoder to learn from
 ENCODER_EPOCHS, ENCODER_EVENTS = 2, 300_000
 QUERIES, EPOCHS, VALIDATION_SHARE = 12_000, 2, 0.35
 FEWEST_QUERIES = 1000
-LEAST_GAIN, STANDARD_ERRORS = 0.005, 2  # the loss must fall by this share, and by more than chance
+LEAST_FALL = 0.005  # the share by which the loss must fall
+NEGLIGIBLE_RISE = 0.01  # a share of the MRR that is not worth several times the training
+STANDARD_ERRORS = 2
 
 
 def passes_trial(ranker: "Ranker", stop: int) -> bool:
@@ -36,12 +38,28 @@ def passes_trial(ranker: "Ranker", stop: int) -> bool:
     examples = examples_by_task(tried, start, stop, QUERIES, rng).get("next_event")
     if examples is None or len(examples) < FEWEST_QUERIES:
         return False
-    aided = _validation_losses(ranker, examples)
+    aided = _validated(ranker, examples)
     examples.inputs[..., -len(ENCODER_COLUMNS) :] = 0
-    alone = _validation_losses(ranker, examples)
-    gains = alone - aided
-    chance = STANDARD_ERRORS * gains.std() / len(gains) ** 0.5
-    return bool(gains.mean() > max(LEAST_GAIN * alone.mean(), chance))
+    return is_worthwhile(aided, _validated(ranker, examples))
+
+
+class Outcome(NamedTuple):
+    """By validation query."""
+
+    losses: Tensor
+    reciprocal_ranks: Tensor
+
+
+def is_worthwhile(aided: Outcome, alone: Outcome) -> bool:
+    """The loss shows a gain from few queries, but also one far down the lists, which the ranks can rule out."""
+    fall, rise = alone.losses - aided.losses, aided.reciprocal_ranks - alone.reciprocal_ranks
+    loss_falls = fall.mean() > max(LEAST_FALL * alone.losses.mean(), _chance(fall))
+    ranks_may_rise = rise.mean() + _chance(rise) > NEGLIGIBLE_RISE * alone.reciprocal_ranks.mean()
+    return bool(loss_falls and ranks_may_rise)
+
+
+def _chance(differences: Tensor) -> Tensor:
+    return STANDARD_ERRORS * differences.std() / len(differences) ** 0.5
 
 
 def _blank(ranker: "Ranker") -> "Ranker":
@@ -55,11 +73,12 @@ def _blank(ranker: "Ranker") -> "Ranker":
     return blank
 
 
-def _validation_losses(ranker: "Ranker", examples: Examples) -> Tensor:
+def _validated(ranker: "Ranker", examples: Examples) -> Outcome:
     model, rows = _blank(ranker), torch.arange(len(examples), device=ranker.device)
     cut = round((1 - VALIDATION_SHARE) * len(examples))
     training, validation = examples[rows[:cut]], examples[rows[cut:]]
     rng = np.random.default_rng(model.settings.seed)
     run_epochs(RankingObjective(model, len(model.history), {"next_event": training}, {}, rng))
     with torch.no_grad():
-        return validation.ranking_losses(model.network("next_event")(validation.inputs))
+        scores = model.network("next_event")(validation.inputs)
+    return Outcome(validation.ranking_losses(scores), validation.reciprocal_ranks_among_all(scores))

@@ -10,6 +10,7 @@ from tests.support import events_of, example_events
 from tidegraph.pipelines.models.attention.bags import Bags
 from tidegraph.pipelines.models.ranker import trial
 from tidegraph.pipelines.models.ranker.columns import UNNAMED_COLUMNS
+from tidegraph.pipelines.models.ranker.examples import Examples
 from tidegraph.pipelines.recommending import reasons
 from tidegraph.pipelines.signals.features import COLUMN
 
@@ -68,6 +69,23 @@ def test_the_trial_leaves_it_out_where_there_is_nothing_to_learn(monkeypatch):
     monkeypatch.setattr(trial, "FEWEST_EVENTS", 1000)
     model = tidegraph.fit(sums(6000, noise=True), **QUICK)
     assert model.training.choices == {"encoder": "none"} and model.model.encoder is None
+
+
+@pytest.mark.parametrize(
+    ("fall", "rise", "noise", "expected"),
+    [(0.02, 0.05, 0.01, True), (0.02, 0, 0.01, False), (0.02, 0, 1, True), (0.001, 0.05, 0.01, False)],
+    ids=["both gain", "no rank rises", "the ranks cannot tell", "the loss stays"],
+)
+def test_the_trial_asks_for_a_lower_loss_and_a_chance_of_better_ranks(fall, rise, noise, expected):
+    alone = trial.Outcome(torch.ones(1000), torch.ones(1000))
+    ranks = 1 + rise + noise * torch.tensor([-1.0, 1.0]).repeat(500)
+    assert trial.is_worthwhile(trial.Outcome(alone.losses - fall, ranks), alone) is expected
+
+
+def test_a_negative_above_the_true_target_stands_for_as_many_as_its_weight():
+    weights, scores = torch.tensor([[7.0, 1, 8, 100]]), torch.tensor([[0.0, 1, 2, -1]])
+    examples = Examples(torch.empty(1, 4, 0), weights.log(), torch.ones(1, 1))
+    assert examples.reciprocal_ranks_among_all(scores).item() == pytest.approx(1 / 10)
 
 
 def test_the_ranker_learns_no_score_that_the_encoder_gave_its_own_training_events():
