@@ -1,21 +1,39 @@
 """DuckDB as this package uses it: in memory, in UTC, and never fetching an extension."""
 
 import glob
+import os
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import duckdb
+
+SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
 
 
 def connect(spill: Path | None = None, more_bytes: int = 0) -> duckdb.DuckDBPyConnection:
     """With a folder to `spill` to, queries stay within a gigabyte of memory, plus `more_bytes`."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute(SESSION)
     if spill:
         connection.execute(
             f"SET memory_limit = '{10**9 + more_bytes}B'; SET temp_directory = {literal(spill / 'spill')}"
         )
     return connection
+
+
+def cursor() -> duckdb.DuckDBPyConnection:
+    """A connection to a database that the process shares, since a new one takes longer than a small log's queries.
+
+    Whatever it creates must be TEMP, and it must change no global setting.
+    """
+    return _shared(os.getpid()).cursor().execute(SESSION)
+
+
+@cache
+def _shared(process: int) -> duckdb.DuckDBPyConnection:
+    """A forked process lacks its parent's threads, so it gets its own."""
+    return connect()
 
 
 def name(text: str) -> str:

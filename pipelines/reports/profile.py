@@ -34,7 +34,7 @@ def profile_log(log: EventSource, stops: tuple[int, int] | None = None) -> dict[
     times, clock = read_columns(log, "time")["time"].to_numpy(), events.clock
     origin, width = _period_grid(times, clock)
     with open_log(log) as db:
-        db.execute(f"CREATE MACRO period(time) AS ((time::HUGEINT - {origin}) // {width})::INTEGER")
+        db.execute(f"CREATE TEMP MACRO period(time) AS ((time::HUGEINT - {origin}) // {width})::INTEGER")
         _group_nodes_and_pairs(db, events)
         totals, periods = _totals(db, events), _periods(db, (int(times[-1]) - origin) // width + 1)
         kinds = _kinds(db, events)
