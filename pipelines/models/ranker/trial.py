@@ -54,8 +54,9 @@ def is_worthwhile(aided: Outcome, alone: Outcome) -> bool:
     """The loss shows a gain from few queries, but also one far down the lists, which the ranks can rule out."""
     fall, rise = alone.losses - aided.losses, aided.reciprocal_ranks - alone.reciprocal_ranks
     loss_falls = fall.mean() > max(LEAST_FALL * alone.losses.mean(), _chance(fall))
-    ranks_may_rise = rise.mean() + _chance(rise) > NEGLIGIBLE_RISE * alone.reciprocal_ranks.mean()
-    return bool(loss_falls and ranks_may_rise)
+    # Where the loss falls, ranks that get worse are bad luck, and rule nothing out.
+    largest_rise = rise.mean().clamp(min=0) + _chance(rise)
+    return bool(loss_falls and largest_rise > NEGLIGIBLE_RISE * alone.reciprocal_ranks.mean())
 
 
 def _chance(differences: Tensor) -> Tensor:

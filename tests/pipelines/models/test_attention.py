@@ -73,7 +73,7 @@ def test_the_trial_leaves_it_out_where_there_is_nothing_to_learn(monkeypatch):
 
 @pytest.mark.parametrize(
     ("fall", "rise", "noise", "expected"),
-    [(0.02, 0.05, 0.01, True), (0.02, 0, 0.01, False), (0.02, 0, 1, True), (0.001, 0.05, 0.01, False)],
+    [(0.02, 0.05, 0.01, True), (0.02, 0, 0.01, False), (0.02, -0.1, 1, True), (0.001, 0.05, 0.01, False)],
     ids=["both gain", "no rank rises", "the ranks cannot tell", "the loss stays"],
 )
 def test_the_trial_asks_for_a_lower_loss_and_a_chance_of_better_ranks(fall, rise, noise, expected):
