@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
-from ..graph import UNKNOWN
+from ..graph import UNKNOWN, History
 from ..graph.arrays import distinct, slices
 from ..training.model import Model
 from .policy import Policy
@@ -13,6 +13,7 @@ from .reasons import Witness
 
 SCORES_AT_ONCE = 4_000_000
 SHORTLISTS_AT_ONCE = 8192
+SESSION_EVENTS = 1000  # the latest
 MOST_RANKED_WHOLE = 4000  # targets
 MOST_PAIRS = 200_000_000  # of all nodes with all targets
 
@@ -68,7 +69,7 @@ def top_k(
     k = min(k, int(np.count_nonzero(policy.open_at(position))))
     targets, scores = np.zeros((len(sources), k), np.int32), np.zeros((len(sources), k), np.float32)
 
-    def choose(rows: np.ndarray | slice, candidates: np.ndarray, values: np.ndarray | None = None) -> None:
+    def choose(rows: np.ndarray, candidates: np.ndarray, values: np.ndarray | None = None) -> None:
         if values is None:
             values = scorer.score(sources[rows], candidates, np.full(len(candidates), time), ahead)
         values[policy.closed(sources[rows], candidates, time)] = -np.inf
@@ -80,14 +81,16 @@ def top_k(
         for rows, partners in _own_partners(policy, sources, position):
             choose(rows, partners)
         return targets, scores
+    unsifted = np.ones(len(sources), bool)
     if sifts(scorer, policy, position, k, ahead):
-        for part in slices(len(sources), SHORTLISTS_AT_ONCE):
-            kept = scorer.sifted(sources[part], time, policy.open_at(position), k)
-            choose(part, kept, witness.score(sources[part], kept, time, ahead) if witness else None)
-    elif retrieves(scorer, policy, position):
-        for part in slices(len(sources), SHORTLISTS_AT_ONCE):
+        unsifted = _in_session(policy.history, sources, position, ahead)
+        for rows in _in_parts(~unsifted):
+            kept = scorer.sifted(sources[rows], time, policy.open_at(position), k)
+            choose(rows, kept, witness.score(sources[rows], kept, time, ahead) if witness else None)
+    if unsifted.any() and retrieves(scorer, policy, position):
+        for rows in _in_parts(unsifted):
             rules = policy.open_at(position), policy.seen == "any", k, ahead
-            choose(part, scorer.shortlist(sources[part], time, *rules))
+            choose(rows, scorer.shortlist(sources[rows], time, *rules))
     # Whole ranking also serves any source whose candidates were too few for a full list.
     if len(short := np.flatnonzero(targets[:, -1] == UNKNOWN)):
         eligible = policy.targets(position)
@@ -102,6 +105,17 @@ def best_of_rows(rows: np.ndarray, values: np.ndarray, k: int) -> tuple[np.ndarr
     order = np.lexsort([-values, rows])
     ranks = np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
     return order[ranks < k], ranks[ranks < k]
+
+
+def _in_session(history: History, sources: np.ndarray, position: int, ahead: bool) -> np.ndarray:
+    """Who has a basket or, for the next event, has just acted. A sieve has learned from few such lists."""
+    start = history.settled if ahead else max(position - SESSION_EVENTS, 0)
+    return np.isin(sources, history.log.ends[start:position])
+
+
+def _in_parts(chosen: np.ndarray) -> list[np.ndarray]:
+    rows = np.flatnonzero(chosen)
+    return [rows[part] for part in slices(len(rows), SHORTLISTS_AT_ONCE)]
 
 
 def _own_partners(

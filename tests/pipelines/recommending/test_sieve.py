@@ -76,6 +76,28 @@ def test_lists_that_it_was_not_checked_for_go_round_it(fitted, unsifted, asked):
     assert fitted.recommend(sources, **asked) == unsifted.recommend(sources, **asked)
 
 
+@pytest.mark.parametrize("horizon", [None, "1d"])
+def test_a_basket_goes_round_it(fitted, unsifted, horizon):
+    blind, basket = fitted.copy(), EVENTS.table["target"][:3]
+    blind.model.sieve.output.weight.data.zero_()
+    lists = [each.recommend("user-3", basket=basket, horizon=horizon) for each in (blind, unsifted)]
+    assert lists[0] == lists[1]
+
+
+def test_for_the_next_event_only_those_who_have_just_acted_go_round_it(monkeypatch):
+    monkeypatch.setattr(sifting, "FEWEST_PAIRS", 0)
+    monkeypatch.setattr(sifting, "STEPS", 100)
+    model = tidegraph.fit(EVENTS, epochs=1, queries=3000, candidates=200, horizon=0)
+    model.model.sieve.output.weight.data.zero_()
+    blind = entries(model.recommend(reasons=True))
+    model.model.sieve = None
+    whole = entries(model.recommend(reasons=True))
+    acting = set(EVENTS.table["source"][-1000:].to_pylist())
+    differing = {source for source, _ in blind.keys() ^ whole.keys()}
+    assert differing and not differing & acting
+    assert all(blind[pair]["reason"] == whole[pair]["reason"] for pair in blind.keys() & whole.keys())
+
+
 def test_a_sieve_that_learns_nothing_is_dropped(unsifted, monkeypatch):
     monkeypatch.setattr(sifting, "FEWEST_PAIRS", 0)
     monkeypatch.setattr(sifting, "_teach", lambda sieve, *_: sieve.output.weight.data.zero_())
