@@ -8,13 +8,13 @@ from pathlib import Path
 
 import duckdb
 
-SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
+DEFAULTS = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
 
 
 def connect(spill: Path | None = None, more_bytes: int = 0) -> duckdb.DuckDBPyConnection:
     """With a folder to `spill` to, queries stay within a gigabyte of memory, plus `more_bytes`."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.execute(SESSION)
+    connection.execute(DEFAULTS)
     if spill:
         connection.execute(
             f"SET memory_limit = '{10**9 + more_bytes}B'; SET temp_directory = {literal(spill / 'spill')}"
@@ -22,12 +22,12 @@ def connect(spill: Path | None = None, more_bytes: int = 0) -> duckdb.DuckDBPyCo
     return connection
 
 
-def cursor() -> duckdb.DuckDBPyConnection:
+def connect_shared() -> duckdb.DuckDBPyConnection:
     """A connection to a database that the process shares, since a new one takes longer than a small log's queries.
 
     Whatever it creates must be TEMP, and it must change no global setting.
     """
-    return _shared(os.getpid()).cursor().execute(SESSION)
+    return _shared(os.getpid()).cursor().execute(DEFAULTS)
 
 
 @cache

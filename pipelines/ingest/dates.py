@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..clock import SECOND
-from ..duck import cursor, literal
+from ..duck import connect_shared, literal
 from ..errors import SettingsError
 from .cells import flags, matches, try_cast
 from .evidence import Evidence
@@ -68,7 +68,7 @@ def formatted_ticks(texts: pa.Array, time_format: str, zone: str) -> np.ndarray:
         r"(%[YymdHMS])+", time_format
     ):  # without its first zero, 011124 would be 11 December 2004
         texts = pc.utf8_lpad(pc.utf8_trim_whitespace(texts), len(time_format.replace("%Y", "YYYY")), "0")
-    with cursor() as db:
+    with connect_shared() as db:
         db.register("times", pa.table({"text": texts}))
         try:
             found = db.sql(

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from ..duck import connect, cursor, literal, parquet_files
+from ..duck import connect, connect_shared, literal, parquet_files
 from ..events import Events
 from .assembly import RESERVED, ROWS_AT_ONCE
 
@@ -84,7 +84,7 @@ def open_log(log: EventSource) -> DuckDBPyConnection:
     """A connection with the view `log`. It has each row's `position`, and none of the log's own columns."""
     names = [name for name in RESERVED if name in heading(log).table.column_names and name != "features"]
     if isinstance(log, Events):
-        db = cursor()
+        db = connect_shared()
         db.register("log", log.table.select(names).append_column("position", pa.array(np.arange(len(log)))))
         return db
     db = connect(log.path.parent, MEDIAN_BYTES * len(log))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from ..duck import cursor
+from ..duck import connect_shared
 from ..errors import SettingsError
 from ..graph import Dataset, EventLog
 from ..graph.periods import PeriodIndex
@@ -39,7 +39,7 @@ def build_snapshots(dataset: Dataset, settings: "DySATSettings") -> dict[str, np
 
 def _links(log: EventLog, bounds: np.ndarray) -> dict[str, np.ndarray]:
     events, starts = log[bounds[0] : bounds[-1]], bounds[:-1].repeat(np.diff(bounds))
-    with cursor() as db:
+    with connect_shared() as db:
         db.register("log", pa.table({"start": starts, "source": events.source, "target": events.target}))
         links = db.sql("""
             SELECT start, source, target, count(*)::INTEGER AS weight

@@ -2,7 +2,7 @@ import duckdb
 import pytest
 
 from tests.support import example_events
-from tidegraph.pipelines.duck import cursor
+from tidegraph.pipelines.duck import connect_shared
 from tidegraph.pipelines.ingest.event_file import open_log
 from tidegraph.pipelines.prepare import prepare
 from tidegraph.pipelines.reports import profile_log
@@ -17,7 +17,7 @@ def test_logs_that_are_open_at_once_stay_apart():
 def test_nothing_of_a_log_is_left_in_the_shared_database():
     events = example_events(300)
     prepare(events), profile_log(events)
-    with cursor() as db:
+    with connect_shared() as db:
         assert db.sql("SHOW ALL TABLES").fetchall() == []
         assert db.sql("SELECT current_setting('TimeZone')").fetchall() == [("UTC",)]
         with pytest.raises(duckdb.CatalogException):

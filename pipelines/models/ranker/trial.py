@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 FEWEST_EVENTS = 10_000  # goal events for the encoder to learn from
 ENCODER_EPOCHS, ENCODER_EVENTS = 2, 300_000
-QUERIES, EPOCHS, VALIDATION_SHARE = 12_000, 2, 0.35
+EPOCHS, VALIDATION_SHARE = 2, 0.35
+# A longer log's encoder costs more, so its trial is more exact.
+QUERIES, EVENTS_PER_QUERY = (12_000, 60_000), 50
 FEWEST_QUERIES = 1000
 LEAST_FALL = 0.005  # the share by which the loss must fall
 NEGLIGIBLE_RISE = 0.01  # a share of the MRR that is not worth several times the training
@@ -35,7 +37,8 @@ def passes_trial(ranker: "Ranker", stop: int) -> bool:
     encoder = earlier_encoder(ranker, stop, epochs=ENCODER_EPOCHS, train_events=ENCODER_EVENTS)
     tried, rng = _blank(ranker), np.random.default_rng(ranker.settings.seed)
     tried.use_encoder(encoder)
-    examples = examples_by_task(tried, start, stop, QUERIES, rng).get("next_event")
+    queries = int(np.clip(stop // EVENTS_PER_QUERY, *QUERIES))
+    examples = examples_by_task(tried, start, stop, queries, rng).get("next_event")
     if examples is None or len(examples) < FEWEST_QUERIES:
         return False
     aided = _validated(ranker, examples)
